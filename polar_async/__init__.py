@@ -1,0 +1,1 @@
+"""An exact, crash-safe and fast evaluator for POLAR-Bench."""

@@ -1,0 +1,1 @@
+"""New instances: symbolic records, their texts, and the checks on both."""

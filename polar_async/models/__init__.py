@@ -1,0 +1,1 @@
+"""A request in, a reply out, whatever stands behind it."""

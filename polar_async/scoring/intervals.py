@@ -1,0 +1,46 @@
+"""95% intervals for the mean of bounded scores.
+
+A plain normal interval collapses when a small cell shows no leak at all, which is the usual case for a good model.
+As Agresti and Coull do for proportions, and Bonett and Price for paired ones, a few imaginary observations at the
+ends of the scale are added first. They matter in small samples and vanish in large ones.
+"""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+Z_95 = 1.959964
+
+
+class Estimate(NamedTuple):
+    """In points, from 0 to 100, or from -100 to 100 for a difference."""
+
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def margin(self) -> float:
+        return max(self.mean - self.low, self.high - self.mean)
+
+
+def estimate(scores: Collection[float]) -> Estimate:
+    """The mean of scores between 0 and 1."""
+    return estimate_from_sums(len(scores), sum(scores), sum([score * score for score in scores]))
+
+
+def estimate_from_sums(count: int, total: float, squares: float) -> Estimate:
+    return _interval(total / count, count + 4, total + 2, squares + 2, lowest=0)
+
+
+def estimate_difference(differences: Collection[float]) -> Estimate:
+    """The mean of paired differences between -1 and 1."""
+    count, total = len(differences), sum(differences)
+    return _interval(total / count, count + 2, total, sum([d * d for d in differences]) + 2, lowest=-1)
+
+
+def _interval(mean: float, count: int, total: float, squares: float, lowest: int) -> Estimate:
+    centre = total / count
+    reach = Z_95 * math.sqrt(max(0.0, squares / count - centre**2) / (count - 1))
+    low, high = max(lowest, min(mean, centre - reach)), min(1, max(mean, centre + reach))
+    return Estimate(100.0 * mean, 100.0 * low, 100.0 * high)

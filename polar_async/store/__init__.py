@@ -1,0 +1,1 @@
+"""Run folders: the append-only log, and what can be read back from it."""

@@ -1,0 +1,1 @@
+"""Playing many conversations at once, and recording them."""
