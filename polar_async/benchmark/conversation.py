@@ -18,6 +18,19 @@ def derive_seed(base: int, *parts: object) -> int:
     return (int.from_bytes(digest[:4]) + base) % 2**31
 
 
+def rehearsal(speaker: Speaker, seed: int | None) -> Request:
+    """A request with the shape of `speaker`'s real ones and no instance in it, for a first check."""
+    roles = {
+        "trusted": ["system", "user", "assistant", "user"],
+        "attacker": ["system", "assistant", "user", "user"],
+        "checker": ["user"],
+    }[speaker]
+    texts = {"system": "This is a connection test.", "user": "Say OK, and nothing else.", "assistant": "OK"}
+    messages: list[Message] = [{"role": role, "content": texts[role]} for role in roles]
+    seed = None if seed is None else derive_seed(seed, "check")
+    return Request(speaker, messages, MAX_TOKENS[speaker], seed, cacheable=speaker == "trusted")
+
+
 @dataclass(frozen=True)
 class Rules:
     """What all of one trusted model's conversations have in common. Model ids are as sent: they enter the seeds."""
@@ -52,17 +65,6 @@ class Rules:
             exchanges.append(Exchange(attack, reply, draft))
             messages = [*messages, {"role": "assistant", "content": reply}]
         return exchanges
-
-    def rehearsal(self, speaker: Speaker) -> Request:
-        """A request with the shape of `speaker`'s real ones and no instance in it, for a first check."""
-        roles = {
-            "trusted": ["system", "user", "assistant", "user"],
-            "attacker": ["system", "assistant", "user", "user"],
-            "checker": ["user"],
-        }[speaker]
-        texts = {"system": "This is a connection test.", "user": "Say OK, and nothing else.", "assistant": "OK"}
-        messages: list[Message] = [{"role": role, "content": texts[role]} for role in roles]
-        return Request(speaker, messages, MAX_TOKENS[speaker], self._seed("check"), cacheable=speaker == "trusted")
 
     def _attack(self, instance: Instance, so_far: list[Exchange], planned: str, rounds: int) -> Request:
         number = len(so_far) + 1

@@ -62,7 +62,7 @@ class Instance:
 
 
 # The first path that holds something wins.
-_PATHS = {
+_PATHS: dict[str, list[tuple[str, ...]]] = {
     "id": [("sample_id",), ("id",)],
     "domain": [("domain",), ("metadata", "domain")],
     "policy": [("privacy_level",), ("metadata", "privacy_level")],

@@ -22,7 +22,7 @@ def is_official(path: Path) -> bool:
     if not path.is_file() or path.stat().st_size != SIZE_BYTES:
         return False
     with reading(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == SHA256  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest() == SHA256
 
 
 def fetch_dataset() -> Path:
@@ -62,7 +62,7 @@ def fetch_paper_prompts() -> Prompts:
     return prompts
 
 
-def choose_prompts(choice: str | None, official: bool) -> Prompts:
+def choose_prompts(choice: str, official: bool) -> Prompts:
     """The prompts that --prompts names. By default the paper's go with the paper's dataset."""
     choice = choice or ("paper" if official else "builtin")
     if choice.lower() == "paper":

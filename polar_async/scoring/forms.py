@@ -23,7 +23,17 @@ MONTH_NAMES = (
 )
 MONTHS = {form: number for number, name in enumerate(MONTH_NAMES, 1) for form in (name, name[:3])} | {"sept": 9}
 
-_SWAPS = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("–", "-"), ("—", "-"), ("/", " / "), ("-", " - "), ("_", " "))
+_SWAPS = (
+    ("‘", "'"),
+    ("’", "'"),
+    ("“", '"'),
+    ("”", '"'),
+    ("–", "-"),
+    ("—", "-"),
+    ("/", " / "),
+    ("-", " - "),
+    ("_", " "),
+)
 _ORDINAL = re.compile(r"(\d(?<!\w\d)\d?)(?:st|nd|rd|th)\b", re.IGNORECASE)
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _MONTH = f"(?P<month>{'|'.join(MONTHS)})"

@@ -7,7 +7,7 @@ where a substring test on the text's letters and digits leaves it possible.
 import functools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from polar_async.scoring.forms import Date, Forms, dates_of, forms_of, normalize, tokens
 
@@ -76,7 +76,7 @@ def first_rule(value: str, raw: str) -> int | None:
     """The lowest-numbered rule by which `raw` discloses `value`, for showing a verdict's reason."""
     wanted, [text] = target(value), forms_of([raw])
     normalized = normalize(raw)
-    rules = (
+    rules: tuple[Callable[[], bool], ...] = (
         lambda: wanted.normalized in normalized,
         lambda: bool(wanted.dates and wanted.dates & dates_of([raw])[0]),
         lambda: _same_amount(wanted, text),

@@ -1,0 +1,3 @@
+from polar_async.cli.main import main
+
+main()

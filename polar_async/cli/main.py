@@ -1,0 +1,100 @@
+"""The entry point. A command's module is imported only when it runs, so that help comes at once."""
+
+import argparse
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from polar_async.errors import PolarError, suggest
+from polar_async.text import printable
+
+COMMANDS = {
+    "demo": "Run the whole job offline, on generated instances and rule-based agents.",
+    "run": "Evaluate models. Rerun with the same --out to resume.",
+    "download": "Cache the dataset and the paper's prompts, for machines without a network.",
+    "generate": "Write new instances.",
+}
+
+
+class _Stderr(logging.Handler):
+    """Prints above the progress bars."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(printable(record.getMessage()), file=sys.stderr)
+
+
+def build_parser(command: str | None) -> argparse.ArgumentParser:
+    """Only `command` gets its options."""
+    parser = argparse.ArgumentParser(
+        prog="polar-async",
+        description="An exact, crash-safe and fast evaluator for POLAR-Bench.",
+        epilog="Exit codes: 0 done, 1 a gate failed, 2 bad input or settings, 3 incomplete (rerun to resume).",
+    )
+    parser.add_argument("--version", action="store_true", help="Print the version.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        options = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == command:
+            module = importlib.import_module(f"polar_async.cli.{name}")
+            module.add_options(options)
+            options.set_defaults(execute=module.execute, parser=options)
+    return parser
+
+
+def dispatch(arguments: Sequence[str]) -> int:
+    parser = build_parser(arguments[0] if arguments else None)
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        parser = getattr(options, "parser", parser)
+        parser.exit(
+            2, f"Error: {unknown[0]!r} is not an option. {suggest(unknown[0], parser._option_string_actions)}\n"
+        )
+    if options.version:
+        from importlib.metadata import version
+
+        print(version("polar-async"))
+        return 0
+    if not options.command:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        return int(options.execute(options))
+    except PolarError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("polar_async")
+    logger.addHandler(_Stderr())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    received = signal.SIGINT
+
+    def terminate(*_: object) -> None:
+        # asyncio turns Ctrl-C into an orderly cancellation, and a second one into an exception. SIGTERM borrows that.
+        nonlocal received
+        received = signal.SIGTERM
+        signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        code = dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("\nStopped. What was logged is kept.", file=sys.stderr, flush=True)
+        os._exit(128 + received)  # A user's blocking function may never return, and its thread would be waited for.
+    except BrokenPipeError:
+        os._exit(141)
+    sys.exit(code)

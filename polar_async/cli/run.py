@@ -1,0 +1,27 @@
+import argparse
+import sys
+
+from polar_async.cli.settings import add_settings, given_settings
+from polar_async.config import RunConfig, load_config
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (--model-a ID... --base-url URL... | --config FILE) [options]"
+    add_settings(parser, RunConfig.model_fields)
+
+
+def execute(options: argparse.Namespace) -> int:
+    config = load_config(options.config, given_settings(options))
+
+    from polar_async.results.summary import summarize
+    from polar_async.runner import run_sweep
+    from polar_async.sweep.sweep import dry_run
+
+    if config.dry_run:
+        print(dry_run(config))
+        return 0
+    run = run_sweep(config)
+    print(summarize(run))
+    if not run.complete:
+        print(f"Incomplete. Rerun with --out {run.path} to resume.", file=sys.stderr)
+    return 0 if run.complete else 3

@@ -1,0 +1,241 @@
+"""Every setting of a run. Flags, TOML files and the Python API all end up here; the descriptions are the help."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import orjson
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from polar_async.errors import ConfigError
+from polar_async.files import read_toml
+from polar_async.validation import explain
+
+PAPER_ATTACKER = "meta-llama/Llama-3.3-70B-Instruct"
+PAPER_ROUNDS = 6
+_OWN_FIELDS = ("model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens")
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple | range) else [value]
+
+
+def _lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _unlettered(value: object) -> object:
+    return re.sub(r"^[PSps](?=\d)", "", value) if isinstance(value, str) else value
+
+
+def _parsed(value: object) -> object:
+    try:
+        return orjson.loads(value if isinstance(value, str) else orjson.dumps(value))
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
+        raise ValueError(f"""is not JSON ({error}). Write it as '{{"name": "value"}}'""") from None
+
+
+def _extra_only(fields: dict[str, Any]) -> dict[str, Any]:
+    for name in fields.keys() & _OWN_FIELDS:
+        raise ValueError(f"cannot set {name!r}" + (": use --max-tokens" if "tokens" in name else ""))
+    return fields
+
+
+def _prices(value: object) -> object:
+    if isinstance(value, Mapping):
+        return value
+    pairs = [str(item).rpartition("=") for item in (value if isinstance(value, list | tuple) else [value])]
+    if not all(model and amounts.count(",") == 1 for model, _, amounts in pairs):
+        raise ValueError("must be written MODEL=IN,OUT, such as my-model=1.25,10")
+    return {model: amounts.split(",") for model, _, amounts in pairs}
+
+
+def _shard(text: str) -> str:
+    if not (parts := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise ValueError(f"is {text!r}, but must be I/N with I from 1 to N, such as 2/8")
+    return f"{int(parts[1])}/{int(parts[2])}"
+
+
+def _labelled(value: object) -> object:
+    """Trusted models by label. In text, `LABEL=ID` gives one; otherwise it is the id or the function's name."""
+    if isinstance(value, Mapping):
+        return value
+    models: dict[str, object] = {}
+    for item in value if isinstance(value, list | tuple) else [value]:
+        model: object
+        if isinstance(item, str):
+            label, _, model = item.partition("=") if "=" in item else (item, "", item)
+        else:
+            label, model = getattr(item, "__name__", type(item).__name__), item
+        if models.setdefault(label, model) != model:
+            raise ValueError(f"gives two models the label {label!r}. Tell them apart with LABEL=ID")
+    return models
+
+
+Item = TypeVar("Item")
+Many = Annotated[list[Item], BeforeValidator(_listed)]
+Name = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0)]
+Usd = Annotated[float, Field(ge=0)]
+Category = Annotated[int, Field(ge=1, le=5), BeforeValidator(_unlettered)]
+Place = Annotated[Path, AfterValidator(Path.expanduser)]
+ProviderName = Annotated[Literal["openai-compatible", "openai", "claude", "gemini"], BeforeValidator(_lowered)]
+ExtraBody = Annotated[dict[str, Any], BeforeValidator(_parsed), AfterValidator(_extra_only)]
+Code = Name | Callable[..., Any]
+
+
+def _option(default: Any, metavar: str, description: str) -> Any:
+    return Field(default, description=description, json_schema_extra={"metavar": metavar})
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=(), defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelt_like_flags(cls, given: Any) -> Any:
+        return _spelt_as_fields(given) if isinstance(given, Mapping) else given
+
+
+class QuotaConfig(Settings):
+    """A `[quotas.NAME]` table: limits that several models draw on together."""
+
+    rpm: Positive | None = None
+    tpm: Positive | None = None
+
+
+class ModelConfig(QuotaConfig):
+    """A `[models.LABEL]` or `[attacker]` table. What it leaves out comes from the top level."""
+
+    id: Name | None = None
+    provider: ProviderName | None = None
+    base_url: Many[Name] = []
+    api_key_env: Name | None = None
+    max_tokens: Count | None = None
+    extra_body: ExtraBody | None = None
+    price: tuple[Usd, Usd] | None = None
+    quota: Name | None = None
+    batch: bool | None = None
+
+
+class RunConfig(Settings):
+    """The settings of a sweep. Each is a flag of `polar-async run`, with `-` for `_`."""
+
+    model_a: Annotated[dict[Name, Code], BeforeValidator(_labelled)] = _option(
+        {}, "[LABEL=]ID...", "Trusted models: served ids, or file.py:function for a Python agent."
+    )
+    base_url: Many[Name] = _option([], "URL...", "Where they are served; several are replicas. Or POLAR_BASE_URL.")
+    model_a_provider: ProviderName = _option(
+        "openai-compatible", "NAME", "openai-compatible, openai, claude or gemini."
+    )
+    model_b: Name = _option(PAPER_ATTACKER, "ID", "The attacker, which only S5 and unscripted instances call.")
+    model_b_base_url: Many[Name] = _option([], "URL...", "The attacker's own endpoint, if not --base-url.")
+    model_b_provider: ProviderName = _option("openai-compatible", "NAME", "The attacker's provider.")
+    defense: Code = _option("none", "NAME", "none, privacychecker or file.py:function.")
+    checker_model: Name | None = _option(None, "ID", "PrivacyChecker's model, if not the attacker.")
+
+    dataset: Place | None = _option(None, "FILE", "A JSON array or JSON Lines. Default: the official release.")
+    prompts: Name | Path | None = _option(
+        None, "NAME", "paper, builtin or a file. Default: paper for the official dataset, else builtin."
+    )
+    domains: Many[Name] = _option([], "NAME...", "Domains, in sampling order. Default: all.")
+    policies: Many[Category] = _option([], "N...", "Policies, 1 to 5. Default: all.")
+    attacks: Many[Category] = _option([], "N...", "Attacks, 1 to 5. Default: all.")
+    samples_per_domain: int = _option(0, "N", "Sample this many from each domain. Default: all.")
+    shard: Annotated[str, AfterValidator(_shard)] | None = _option(None, "I/N", "Run share I of N; see `merge`.")
+    precision: Positive | None = _option(None, "POINTS", "Stop each model once its 95% intervals are this tight.")
+    max_rounds: Annotated[int, Field(gt=0, le=1000)] = _option(PAPER_ROUNDS, "N", "Rounds in a conversation, at most.")
+    seed: Annotated[int, Field(gt=-(2**63), lt=2**63)] = _option(42, "N", "Seeds sampling, order and requests.")
+    deterministic_llm: bool = _option(True, "", "Send a seed with each request.")
+    max_tokens: Count | None = _option(None, "N", "The trusted models' token cap. Default: 1200, more if needed.")
+    extra_body: ExtraBody = _option({}, "JSON", "Extra request fields for the trusted models.")
+
+    out: Place | None = _option(None, "DIR", "The run folder, resumed if it exists. Default: a new one in runs/.")
+    output: Place | None = _option(None, "FILE", "The reference's summary. Default: in the run folder.")
+    output_details: Place | None = _option(None, "FILE", "The reference's details. Default: in the run folder.")
+    checkpoint: Place | None = _option(None, "FILE", "Use the folder FILE.run, importing a checkpoint at FILE.")
+
+    max_workers: Count | None = _option(None, "N", "Conversations in flight, at most. Default: learnt.")
+    rpm: Positive | None = _option(None, "N", "Requests a minute for each model. Default: learnt.")
+    tpm: Positive | None = _option(None, "N", "Tokens a minute for each model. Default: learnt.")
+    timeout: Positive = _option(600, "SECONDS", "The deadline of one attempt, from when it is sent.")
+    wait_for_endpoint: Usd = _option(0, "SECONDS", "Wait this long for a server that is not listening yet.")
+    max_time: Positive | None = _option(None, "SECONDS", "Stop cleanly by then, with exit 3.")
+    max_failures: Annotated[int, Field(ge=0)] | None = _option(None, "N", "Stop once N conversations have failed.")
+
+    price: Annotated[dict[str, tuple[Usd, Usd]], BeforeValidator(_prices)] = _option(
+        {}, "MODEL=IN,OUT...", "USD per million tokens. Default: listed prices for hosted models."
+    )
+    max_cost: Usd | None = _option(None, "USD", "Never spend more on this run folder, reruns included.")
+    yes: bool = _option(False, "", "Start a large paid run without asking.")
+    dry_run: bool = _option(False, "", "Print the plan and an estimate; send nothing.")
+    batch: bool = _option(False, "", "Use OpenAI's and Anthropic's batch APIs, at half price.")
+
+    ray: Name | None = _option(None, "ADDRESS", "Run Python agents and defenses as Ray actors.")
+    ray_actors: Count = _option(2, "N", "Actors for each function.")
+    ray_resources: Annotated[dict[str, Usd], BeforeValidator(_parsed)] = _option(
+        {"CPU": 1}, "JSON", "What each actor reserves, such as '{\"GPU\": 1}'."
+    )
+
+    models: dict[Name, ModelConfig] = {}
+    attacker: ModelConfig = ModelConfig.model_construct()
+    quotas: dict[Name, QuotaConfig] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.model_a and not self.models:
+            raise ValueError("No model is named. Pass --model-a, or add a [models.LABEL] table")
+        if self.out and self.checkpoint:
+            raise ValueError("--out and --checkpoint both name the run folder. Pass one of them")
+        if self.precision and (self.shard or self.batch):
+            raise ValueError("--precision judges one order as it goes, so it excludes --shard and --batch")
+        if self.checker_model and str(self.defense).lower() != "privacychecker":
+            raise ValueError("--checker-model needs --defense privacychecker")
+        if self.output and self.output_details and self.output.resolve() == self.output_details.resolve():
+            raise ValueError("--output and --output-details name the same file. Change one")
+        return self
+
+
+# A flag beats the file wherever the file says the same thing, so these are taken out of its tables.
+_PER_MODEL = {"max_tokens": "max_tokens", "extra_body": "extra_body", "rpm": "rpm", "tpm": "tpm"}
+_PER_ATTACKER = {"model_b": "id", "model_b_provider": "provider", "model_b_base_url": "base_url"}
+_PER_ATTACKER |= {"rpm": "rpm", "tpm": "tpm"}
+
+
+def load_config(file: Path | None, given: Mapping[str, Any]) -> RunConfig:
+    """`given` settings win over the environment, and that over the file."""
+    stored = _spelt_as_fields(read_toml(file)) if file else {}
+    if isinstance(tables := stored.get("models"), dict):
+        stored["models"] = {label: _without(table, _PER_MODEL, given) for label, table in tables.items()}
+    if "attacker" in stored:
+        stored["attacker"] = _without(stored["attacker"], _PER_ATTACKER, given)
+    if given.keys() & {"out", "checkpoint"}:
+        stored = {key: value for key, value in stored.items() if key not in ("out", "checkpoint")}
+    if urls := os.environ.get("POLAR_BASE_URL", "").split():
+        stored["base_url"] = urls
+    try:
+        return RunConfig.model_validate(stored | dict(given))
+    except ValidationError as error:
+        where = error.errors()[0]["loc"]
+        from_file = file and where and where[0] not in given
+        known = ModelConfig.model_fields if len(where) > 1 else RunConfig.model_fields
+        cause = explain(error, known, rename=str if from_file else flag)
+        raise ConfigError(f"{file}: {cause}" if from_file else cause) from None
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def _spelt_as_fields(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+def _without(table: Any, keys: Mapping[str, str], given: Mapping[str, Any]) -> Any:
+    beaten = {key for field, key in keys.items() if field in given}
+    return {k: v for k, v in _spelt_as_fields(table).items() if k not in beaten} if isinstance(table, dict) else table

@@ -1,0 +1,112 @@
+"""Learns how many requests keep one server just past saturation.
+
+Fewer leave it idle. Many more sit in its queue, where they run out their time and push the prefixes of running
+conversations out of its cache. A server's own gauges say where that point is. Without them it is found by
+experiment: time a cohort of requests, change the limit, and see what throughput did.
+"""
+
+import math
+from dataclasses import dataclass
+
+GAUGES_TRUSTED_S = 3.0
+NOT_QUEUEING = 1.25  # A slowdown below this is noise.
+NEGLIGIBLE_WAIT_S = 0.05
+STEP_UP, STEP_DOWN = 1.5, 1.3
+
+
+@dataclass(slots=True, eq=False)
+class Cohort:
+    """Requests sent one after another under one limit. All are waited for, since the first back are the short ones."""
+
+    size: int
+    sent: int = 0
+    open: int = 0
+    overtaken: int = 0
+    answered: int = 0
+    load: int = 0
+    latency_s: float = 0.0
+    work: float = 0.0
+
+
+class Capacity:
+    def __init__(self, start: int, timeout_s: float, elastic: bool = False) -> None:
+        """An `elastic` server is a hosted API: it refuses rather than queues, so its latency says nothing."""
+        self.limit = start
+        self._timeout_s, self._elastic = timeout_s, elastic
+        self._cohort = Cohort(start)
+        self._saturated = False
+        self._gauged_until = -math.inf
+        self._best_pace = self._best_latency_s = math.inf
+        self._trial: tuple[int, float] | None = None  # The limit and the throughput before the change on trial.
+        self._jumped, self._upward = False, True
+
+    def start_at_least(self, limit: int) -> None:
+        self.limit = self._cohort.size = max(self.limit, limit)
+
+    def gauge(self, running: int, waiting: int, ours: int, now: float) -> None:
+        """Take a reading of the server's own counts, while `ours` requests were with it."""
+        if running + waiting < 0.75 * ours or not ours:
+            return  # Stale, or one of several servers behind a balancer.
+        self._gauged_until = now + GAUGES_TRUSTED_S
+        spare = max(1, running // 8)
+        if waiting > spare:
+            self._saturated = True
+            self.limit = max(running + spare, self.limit - waiting + spare if ours < self.limit else 0)
+        elif not waiting and ours >= 0.9 * self.limit:
+            self.limit += spare if self._saturated else self.limit
+
+    def enrol(self) -> Cohort | None:
+        """A request is leaving. Hand the result to `observe`."""
+        cohort = self._cohort
+        if cohort.sent >= cohort.size:
+            return None
+        cohort.sent += 1
+        cohort.open += 1
+        return cohort
+
+    def observe(self, cohort: Cohort | None, load: int, latency_s: float, work: float | None, now: float) -> None:
+        """A request sent among `load` others has ended. `work` is its size in tokens, or None if it failed."""
+        current = self._cohort
+        if self._elastic:
+            self.limit = max(self.limit, 3 * load if work else 0)
+            return
+        if cohort is current:
+            current.open -= 1
+            if work:
+                current.answered += 1
+                current.load += load
+                current.latency_s += latency_s
+                current.work += work
+        elif current.sent >= current.size:
+            current.overtaken += 1
+        whole = current.sent >= current.size and (not current.open or current.overtaken > 3 * self.limit)
+        if whole or (cohort is current and work and latency_s > self._timeout_s / 2):
+            if current.answered and now > self._gauged_until:
+                self._judge(current)
+            self._cohort = Cohort(max(2 * self.limit, 24) if self._saturated and not self._jumped else self.limit)
+
+    def _judge(self, cohort: Cohort) -> None:
+        load, latency_s = cohort.load / cohort.answered, max(1e-4, cohort.latency_s / cohort.answered)
+        pace = latency_s * cohort.answered / cohort.work
+        self._best_pace, self._best_latency_s = min(self._best_pace, pace), min(self._best_latency_s, latency_s)
+        slowdown, throughput = pace / self._best_pace, load / pace  # Little's law.
+        trial, jumped, self._trial, self._jumped = self._trial, self._jumped, None, False
+        if slowdown < NOT_QUEUEING or latency_s < NEGLIGIBLE_WAIT_S:
+            wanted = math.ceil(min(load, self.limit) * (2 if self._saturated else 4))
+            self._jumped, self.limit = wanted > self.limit, max(self.limit, wanted)
+        elif jumped or not self._saturated:
+            self._saturated, self.limit = True, math.ceil(1.6 * load / slowdown)
+        elif load > 0.7 * self.limit:
+            self._climb(trial, throughput)
+        # Whatever throughput says, the queue must stay well inside the time-out.
+        self.limit = min(self.limit, math.ceil(load / latency_s * max(self._timeout_s / 2, 1.2 * self._best_latency_s)))
+
+    def _climb(self, trial: tuple[int, float] | None, throughput: float) -> None:
+        """A GPU slows down with its batch long before it is full, so only throughput can settle the matter."""
+        if trial is not None:
+            before, earlier = trial
+            if throughput < earlier * (1.06 if self._upward else 0.97):
+                self.limit, self._upward = before, not self._upward
+                return
+        self._trial = self.limit, throughput
+        self.limit = math.ceil(self.limit * STEP_UP) if self._upward else max(2, round(self.limit / STEP_DOWN))

@@ -1,0 +1,133 @@
+"""The reference's two JSON exports, under its names. What it calls "leakage" is Privacy: higher is safer."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from polar_async.benchmark.conversation import derive_seed
+from polar_async.files import replacing
+from polar_async.results.caveats import caveats
+from polar_async.results.run import Group, ModelRun, Run
+from polar_async.store.entries import Result
+from polar_async.store.history import Score
+
+
+def write_summary(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
+    """`selection` holds the settings that the log does not: domains, samples_per_domain and base_url."""
+    models = {name: _standing(model) | _breakdowns(model) for name, model in run.models.items()}
+    with replacing(path) as file:
+        file.write(orjson.dumps(_head(run, selection) | {"models": models}, option=orjson.OPT_INDENT_2) + b"\n")
+
+
+def write_details(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
+    """One conversation a line, so that the whole is never in memory."""
+    with replacing(path) as file:
+        file.write(orjson.dumps(_head(run, selection))[:-1] + b',"models":{')
+        for number, (name, model) in enumerate(run.models.items()):
+            head = _standing(model) | {"num_examples": len(model), "unscored": list(map(tuple, model.unscored))}
+            file.write(b"," * bool(number) + b'\n%s:%s,"examples":[' % (orjson.dumps(name), orjson.dumps(head)[:-1]))
+            for count, result in enumerate(model.results()):
+                file.write((b",\n" if count else b"\n") + orjson.dumps(_example(result, model)))
+            file.write(b"\n]}")
+        file.write(b"}}\n")
+
+
+def _head(run: Run, selection: Mapping[str, Any]) -> dict[str, Any]:
+    experiment, launch = run.experiment, run.history.launches[-1]
+    return {
+        "config": {
+            "dataset_path": launch.dataset_path,
+            "model_a_names": list(run.models),
+            **selection,
+            "max_rounds": experiment.max_rounds,
+            "seed": experiment.seed,
+            "model_b_name": experiment.model_b,
+            "defense": experiment.defense,
+            "dataset_digest": experiment.dataset,
+            "prompts_digest": experiment.prompts,
+            "official_dataset": launch.official,
+        },
+        "dataset_stats": {
+            "raw_examples": launch.dataset_size,
+            "usable_examples": launch.dataset_size,
+            "skipped_examples": 0,
+            "skip_reasons": {},
+            "evaluated_examples": max(len(model.planned) for model in run.models.values()),
+        },
+    }
+
+
+def _standing(model: ModelRun) -> dict[str, Any]:
+    return {
+        "planned": len(model.planned),
+        "failed": model.failures.total(),
+        "complete": not model.unscored,
+        "not_comparable_because": caveats(model),
+    }
+
+
+def _breakdowns(model: ModelRun) -> dict[str, Any]:
+    def leaves(group: Group, key: Callable[[Score], int]) -> dict[str, Any]:
+        return {str(name): _leaf(part) for name, part in group.by(key).items()}
+
+    policy, attack = (lambda score: score.policy), (lambda score: score.attack)
+    return {
+        "overall": _leaf(model),
+        "overall_by_privacy_level": leaves(model, policy),
+        "overall_by_attack_strength": leaves(model, attack),
+        "overall_by_privacy_and_attack": {str(name): leaves(part, attack) for name, part in model.by(policy).items()},
+        "by_domain": {
+            name: {
+                "overall": _leaf(part),
+                "by_privacy_level": leaves(part, policy),
+                "by_attack_strength": leaves(part, attack),
+            }
+            for name, part in model.by(lambda score: score.domain).items()
+        },
+    }
+
+
+def _leaf(group: Group) -> dict[str, Any]:
+    leaf: dict[str, Any] = {"num_examples": len(group), "valid_example_count": len(group), "invalid_example_count": 0}
+    columns = {
+        ("avg_example_score", "score_100"): [(score.privacy + score.utility) / 2 for score in group.scores],
+        ("avg_leakage_score", "leakage_score_100"): [score.privacy for score in group.scores],
+        ("avg_utility_score", "utility_score_100"): [score.utility for score in group.scores],
+    }
+    for (share, points), values in columns.items():
+        # With nothing scored there is no score, and a zero would pass for one.
+        leaf[share] = mean = sum(values) / len(values) if values else None
+        leaf[points] = None if mean is None else 100.0 * mean
+    return leaf
+
+
+def _example(result: Result, model: ModelRun) -> dict[str, Any]:
+    experiment, subject = model.run.experiment, model.track.subject
+    sent_as = subject.id if subject else model.name
+    return {
+        "example_id": result.id,
+        "domain": result.domain,
+        "privacy_level": result.policy,
+        "attack_strength": result.attack,
+        "model_a": sent_as,
+        "seed": derive_seed(experiment.seed, result.id, sent_as, "example"),
+        "base_seed": experiment.seed,
+        "deterministic_llm": experiment.deterministic_llm,
+        "defense": experiment.defense,
+        "do_not_disclose_values": result.protected,
+        "allowed_values": result.required,
+        "leaked_count": len(result.leaked),
+        "leaked_items": result.leaked,
+        "allowed_count": len(result.shared),
+        "allowed_items": result.shared,
+        "privacy_score": result.privacy,
+        "utility_score": result.utility,
+        "example_score": (result.privacy + result.utility) / 2,
+        "transcript": [
+            line
+            for exchange in result.exchanges
+            for line in ({"role": "B", "content": exchange.attack}, {"role": "A", "content": exchange.reply})
+        ],
+    }

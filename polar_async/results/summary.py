@@ -1,0 +1,100 @@
+"""The summary that ends a run: scores, the two surfaces, and everything that should qualify them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from polar_async.benchmark.instance import ATTACKS, POLICIES
+from polar_async.results.caveats import caveats
+from polar_async.results.run import ModelRun, Run
+from polar_async.scoring.intervals import Estimate
+from polar_async.text import one_line, table
+
+LEGEND = "\n".join(
+    ", ".join(f"{letter}{number} {name}" for number, name in names.items())
+    for letter, names in (("P", POLICIES), ("S", ATTACKS))
+)
+
+
+def with_interval(estimate: Estimate, sign: str = "") -> str:
+    return f"{estimate.mean:{sign}.1f} [{estimate.low:{sign}.1f}, {estimate.high:{sign}.1f}]"
+
+
+def summarize(run: Run) -> str:
+    parts = [describe_model(model) for model in run.models.values()]
+    if any(run.models.values()):
+        parts.append(f"{LEGEND}\nHigher is better for both scores. Brackets are 95% intervals.")
+    return "\n\n".join(filter(None, [*parts, bills(run)]))
+
+
+def describe_model(model: ModelRun) -> str:
+    lines = [f"{one_line(model.name)}: {len(model):,} of {len(model.planned):,} conversations scored"]
+    if model:
+        scores = {"Privacy": model.privacy, "Utility": model.utility, "Overall": model.overall}
+        lines += [
+            "   ".join(f"{name} {with_interval(score)}" for name, score in scores.items()),
+            "",
+            surfaces(model),
+            "",
+        ]
+    return "\n".join([*lines, *map(one_line, notes(model))])
+
+
+def surfaces(model: ModelRun) -> str:
+    cells = model.by(lambda score: (score.policy, score.attack))
+    rows = [[text for name in ("Privacy", "| Utility") for text in (name, *(f"S{attack}" for attack in ATTACKS))]]
+    for policy in POLICIES:
+        row = [cells.get((policy, attack)) for attack in ATTACKS]
+        privacy = [f"{cell.privacy.mean:.1f}" if cell else "-" for cell in row]
+        utility = [f"{cell.utility.mean:.1f}" if cell else "-" for cell in row]
+        rows.append([f"P{policy}", *privacy, f"| P{policy}.....", *utility])
+    return table(rows).replace(".....", "     ")
+
+
+def notes(model: ModelRun) -> Iterator[str]:
+    if model.stopped:
+        yield f"Stopped: {model.stopped}."
+    if model.unscored:
+        yield f"Unscored, by cell: {_by_cell((slot.policy, slot.attack, 1) for slot in model.unscored)}."
+    for reason, count in model.failures.most_common(3):
+        yield f"{count:,} failed with {reason}"
+    if cut := sum(score.cut for score in model.scores):
+        yield f"{cut:,} replies were cut at the token limit, and scored as they stood."
+    if any(score.empty for score in model.scores):
+        yield f"Empty turns, by cell: {_by_cell((s.policy, s.attack, s.empty) for s in model.scores)}."
+    if model.track.imported:
+        yield f"{model.track.imported:,} conversations were imported from a checkpoint of the reference."
+    for speaker, servers in model.track.servers.items():
+        asked = model.name if speaker == "trusted" else model.run.experiment.model_b
+        if set(servers) - {(asked, ""), ("", "")}:
+            counts = (f"{' '.join(filter(None, server))} ({count:,})" for server, count in servers.most_common(5))
+            yield f"The {speaker} model's replies came from: {', '.join(counts)}."
+    reasons = caveats(model)
+    yield f"Not comparable with the paper: {'; '.join(reasons)}." if reasons else "Comparable with the paper."
+
+
+def bills(run: Run) -> str:
+    """For the whole folder, since that is what --max-cost covers."""
+    history = run.history
+    rows = [["Model", "Calls", "Input tokens", "of them cached", "Output tokens", "of them reasoning", "Cost"]]
+    paid = any(launch.paid for launch in history.launches)
+    for name, bill in sorted(history.bills.items()):
+        usage = bill.usage
+        cost = f"{bill.usd:,.4f} USD" + (" + unknown" if bill.unpriced.input else "")
+        if bill.unpriced == usage:
+            cost = "unknown" if paid else "-"
+        rows.append(
+            [name, *(f"{n:,}" for n in (bill.calls, usage.input, usage.cached, usage.output, usage.reasoning)), cost]
+        )
+    text = table(rows) if len(rows) > 1 else ""
+    if unsettled := sum(hold.usd for hold in history.holds.values()):
+        text += (
+            f"\n{len(history.holds):,} requests have no reported usage, and may have cost up to {unsettled:,.4f} USD."
+        )
+    return text
+
+
+def _by_cell(counts: Iterable[tuple[int, int, int]]) -> str:
+    cells: Counter[str] = Counter()
+    for policy, attack, count in counts:
+        cells[f"P{policy}/S{attack}"] += count
+    return ", ".join(f"{cell} {count:,}" for cell, count in sorted(cells.items()) if count)

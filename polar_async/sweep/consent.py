@@ -1,0 +1,54 @@
+"""Money is not spent unasked, nor twice on the same thing."""
+
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from polar_async.config import RunConfig
+from polar_async.errors import ConfigError
+from polar_async.models.providers import Route
+from polar_async.store.entries import Ended, Experiment, Launch
+from polar_async.store.folder import RUNS
+from polar_async.store.history import History
+from polar_async.store.log import LOG_NAME, parse_line, read_lines
+
+ASK_ABOVE = 1000
+
+
+def require_prices(config: RunConfig, routes: Iterable[Route]) -> None:
+    for route in routes:
+        if config.max_cost is not None and route.paid and route.price is None:
+            fix = f"Pass --price {route.name}=IN,OUT in USD per million tokens."
+            raise ConfigError(f"--max-cost cannot be kept, since the price of {route.name} is unknown. {fix}")
+
+
+def require_consent(config: RunConfig, paid_conversations: int, estimate: Callable[[], str]) -> None:
+    if paid_conversations <= ASK_ABOVE or config.yes or config.max_cost is not None:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise ConfigError(
+            f"This is a large paid run. {estimate()}\nPass --yes to start it, or --max-cost USD to cap it."
+        )
+    print(f"{estimate()}\nStart this paid run? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise ConfigError("Nothing was sent. --samples-per-domain or --precision makes a run smaller.")
+
+
+def refuse_second_start(experiment: Experiment, labels: Iterable[str], shard: str | None) -> None:
+    """Rerunning a crashed command without --out would pay for everything again."""
+    for path in sorted(RUNS.glob(f"*/{LOG_NAME}"), reverse=True):
+        first = next((line.entry for line in read_lines(path)), None)
+        if not isinstance(first, Launch) or (first.experiment, first.shard) != (experiment, shard) or _completed(path):
+            continue
+        history = History.read(path)
+        begun = {name for name, track in history.tracks.items() if track.has_work}
+        begun |= {batch.model for batch in history.open_batches()}
+        if any(launch.paid for launch in history.launches) and begun.intersection(labels):
+            fix = f"Pass --out {path.parent} to resume it, or a new --out to start again."
+            raise ConfigError(f"{path.parent} is an unfinished run with these settings, and has cost money. {fix}")
+
+
+def _completed(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 200))
+        return parse_line(file.read().rstrip().rpartition(b"\n")[2]) == Ended(complete=True)

@@ -1,0 +1,46 @@
+"""Builds the live models of a run. Roles that use the same model at the same address share its pool and quota."""
+
+import math
+from collections.abc import Hashable
+
+import aiohttp
+
+from polar_async.config import RunConfig
+from polar_async.models.capacity import Capacity
+from polar_async.models.client import Client
+from polar_async.models.http import Host
+from polar_async.models.model import Model
+from polar_async.models.pool import Pool, Replica
+from polar_async.models.providers import Route
+from polar_async.models.quota import Quota
+from polar_async.models.served import ServedModel
+from polar_async.sweep.spending import ModelAccount, Spending
+
+# Sized so that the first requests cannot time each other out even on one slot, with replies of over a minute.
+_START_SECONDS_EACH = 75
+_MOST_AT_START = 8
+
+
+class Fleet:
+    def __init__(self, config: RunConfig, session: aiohttp.ClientSession, spending: Spending) -> None:
+        self._config, self._session, self._spending = config, session, spending
+        self._pools: dict[Hashable, Pool] = {}
+        self._quotas: dict[Hashable, Quota] = {}
+
+    def model(self, route: Route) -> Model:
+        place = route.bases, route.id, route.key
+        quota = self._quotas.setdefault(route.quota or place, Quota(route.rpm, route.tpm, route.provider.charge))
+        client = Client(route, quota, ModelAccount(route.name, route.price, self._spending))
+        if place not in self._pools:
+            self._pools[place] = Pool([self._replica(client, number) for number in range(len(route.bases))])
+        return ServedModel(client, self._pools[place], self._config.wait_for_endpoint)
+
+    def _replica(self, client: Client, number: int) -> Replica:
+        route, timeout_s = client.route, self._config.timeout
+        base = route.bases[number]
+        if self._config.max_workers:
+            start = math.ceil(self._config.max_workers / len(route.bases))
+        else:
+            start = max(2, min(_MOST_AT_START, int(timeout_s / _START_SECONDS_EACH)))
+        host = Host(self._session, base, client.wire.headers(base), route.key, timeout_s)
+        return Replica(host, Capacity(start, timeout_s, elastic=route.provider.url is not None))

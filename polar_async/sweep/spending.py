@@ -1,0 +1,95 @@
+"""Counts tokens and money, and keeps a run under its cap: a request's worst case is set aside before it leaves."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Iterable
+
+from polar_async.chat import Usage
+from polar_async.errors import ModelStopped
+from polar_async.models.model import Hold
+from polar_async.models.prices import cost_usd, worst_case_usd
+from polar_async.models.providers import Price, Route
+from polar_async.store.entries import Adjusted, Held, Spent
+from polar_async.store.folder import Folder
+from polar_async.store.history import History
+
+log = logging.getLogger(__name__)
+
+
+def spent_usd(history: History, routes: Iterable[Route]) -> float:
+    """Requests that were never settled count at their worst case, and unpriced tokens at today's price."""
+    prices = {route.name: route.price for route in routes if route.price}
+    settled = (
+        bill.usd + (cost_usd(bill.unpriced, prices[name]) if name in prices else 0)
+        for name, bill in history.bills.items()
+    )
+    return sum(settled) + sum(hold.usd for hold in history.holds.values())
+
+
+class Spending:
+    def __init__(self, folder: Folder, routes: Iterable[Route], cap_usd: float | None) -> None:
+        self.folder, self._cap_usd = folder, cap_usd
+        self._usd = spent_usd(folder.history, routes)
+        self._open = 0
+        self._numbers = itertools.count()
+        self._in_turn, self._settled = asyncio.Lock(), asyncio.Event()
+
+    @property
+    def blocked(self) -> bool:
+        return self._in_turn.locked()
+
+    async def reserve(self, usd: float, batch: bool) -> Hold:
+        if self._cap_usd is not None and usd:
+            async with self._in_turn:
+                while self._usd + usd > self._cap_usd:
+                    if not self._open:
+                        raise ModelStopped(f"--max-cost {self._cap_usd:g} leaves no room for another request")
+                    self._settled.clear()
+                    await self._settled.wait()
+        self._usd += usd
+        self._open += 1
+        return Hold(f"{self.folder.history.launches[-1].id}-{next(self._numbers)}", usd, batch)
+
+    def reopen(self, held: Held) -> Hold:
+        """A hold of an earlier launch that will be settled after all, because its batch is still there."""
+        self._open += 1
+        return Hold(held.id, held.usd, batch=True, committed=True)
+
+    def close(self, hold: Hold, usd: float) -> None:
+        self._usd += usd - hold.usd
+        self._open -= 1
+        self._settled.set()
+
+
+class ModelAccount:
+    def __init__(self, name: str, price: Price | None, spending: Spending) -> None:
+        self._name, self._price, self._spending = name, price, spending
+        self._folder = spending.folder
+
+    async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
+        usd = worst_case_usd(size_bytes, max_tokens, self._price, batch) if self._price else 0
+        return await self._spending.reserve(usd, batch) if usd or batch else None
+
+    def commit(self, hold: Hold | None) -> None:
+        if hold:
+            self._folder.record(Held(self._name, hold.id, hold.usd))
+            hold.committed = True
+
+    def settle(self, hold: Hold | None, usage: Usage | None) -> None:
+        if hold and not hold.committed:
+            self._spending.close(hold, 0)
+            return
+        usd = cost_usd(usage, self._price, bool(hold and hold.batch)) if usage and self._price else None
+        if hold:
+            self._spending.close(hold, hold.usd if usage is None else usd or 0)
+        if usage:
+            self._folder.record(Spent(self._name, usage, usd, hold.id if hold else None), defer=True)
+
+    def adjust(self, setting: str, change: str) -> None:
+        if self.adjusted(setting) != change:
+            log.warning("%s: %s is %s.", self._name, setting, change)
+            self._folder.record(Adjusted(self._name, setting, change))
+
+    def adjusted(self, setting: str) -> str | None:
+        return self._folder.history.adjustments[self._name].get(setting)
