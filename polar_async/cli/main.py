@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it runs, so that help comes at once."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -79,6 +80,8 @@ def main() -> NoReturn:
     logger.addHandler(_Stderr())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    # A sweep makes few cycles but many short-lived objects, which the default threshold walks over and over.
+    gc.set_threshold(20_000)
     received = signal.SIGINT
 
     def terminate(*_: object) -> None:

@@ -89,9 +89,10 @@ class Capacity:
         load, latency_s = cohort.load / cohort.answered, max(1e-4, cohort.latency_s / cohort.answered)
         pace = latency_s * cohort.answered / cohort.work
         self._best_pace, self._best_latency_s = min(self._best_pace, pace), min(self._best_latency_s, latency_s)
-        slowdown, throughput = pace / self._best_pace, load / pace  # Little's law.
+        slowdown = min(pace / self._best_pace, latency_s / NEGLIGIBLE_WAIT_S)
+        throughput = load / pace  # Little's law.
         trial, jumped, self._trial, self._jumped = self._trial, self._jumped, None, False
-        if slowdown < NOT_QUEUEING or latency_s < NEGLIGIBLE_WAIT_S:
+        if slowdown < NOT_QUEUEING:
             wanted = math.ceil(min(load, self.limit) * (2 if self._saturated else 4))
             self._jumped, self.limit = wanted > self.limit, max(self.limit, wanted)
         elif jumped or not self._saturated:

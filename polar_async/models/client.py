@@ -3,8 +3,6 @@
 import asyncio
 import functools
 
-import orjson
-
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import PolarError
 from polar_async.models.faults import FieldRefused, Filtered, KeyRefused, Passing, Throttled, diagnose
@@ -13,7 +11,7 @@ from polar_async.models.model import Account, Caller
 from polar_async.models.pool import Replica
 from polar_async.models.providers import Route, join, public
 from polar_async.models.quota import Quota
-from polar_async.models.wire import Answer, wire_for
+from polar_async.models.wire import Answer, pack, wire_for
 
 # Reading a token takes a server about a tenth of the time of writing one.
 _PROMPT_WEIGHT = 0.1
@@ -53,7 +51,7 @@ class Client:
 
     async def _send(self, replica: Replica, request: Request, caller: Caller, rehearsal: bool) -> Reply:
         fields = self.wire.encode(request, caller.key)
-        body, clock = orjson.dumps(fields), asyncio.get_running_loop().time
+        body, clock = pack(fields), asyncio.get_running_loop().time
         hold = await self.account.reserve(len(body), request.max_tokens)
         usage: Usage | None = None
         try:

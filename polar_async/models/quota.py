@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -13,7 +14,8 @@ from polar_async.models.throttle import Throttle
 
 # Providers enforce a minute's limit second by second, so only this much of it may go out at once.
 BURST_S = 0.2
-HEADROOM = 0.995
+HEADROOM = 0.997
+_TYPICAL_BYTES, _TYPICAL_MAX_TOKENS = 8000, 1200
 
 _LIMIT_HEADERS = {
     "x-ratelimit-limit-requests": "requests",
@@ -76,17 +78,18 @@ class Quota:
         self._limiters: dict[str, AsyncLimiter] = defaultdict(lambda: AsyncLimiter(BURST_S, BURST_S))
         # The limiters wake their smallest waiter first, which would starve long prompts.
         self._in_turn = asyncio.Lock()
-        self._binding = ""
+        self._waiting, self._binding = 0, ""
 
     async def admit(self, size_bytes: int, max_tokens: int) -> None:
         """Wait until this request may be sent."""
         if self._per_minute or self.throttle.rate:
-            async with self._in_turn:
-                for unit, limit in list(self._per_minute.items()):
-                    cost = self.tokens.of(unit, size_bytes, max_tokens)
-                    await self._spend(unit, cost * 60 / (limit * HEADROOM))
-                if rate := self.throttle.rate:
-                    await self._spend("429s", 1 / rate)
+            self._waiting += 1
+            try:
+                async with self._in_turn:
+                    for unit, seconds in self._costs_s(size_bytes, max_tokens).items():
+                        await self._spend(unit, seconds)
+            finally:
+                self._waiting -= 1
         self.throttle.sent(asyncio.get_running_loop().time())
 
     def read(self, headers: Mapping[str, str]) -> None:
@@ -97,18 +100,31 @@ class Quota:
                     self._per_minute[unit] = min(limit, self._given.get(unit, limit))
                     self.throttle.forget()
 
-    def requests_per_s(self, size_bytes: int, max_tokens: int) -> float:
-        """The pace that the known limits allow, or 0 if none is known."""
-        limits = self._per_minute.items()
-        return min((n / 60 / max(1, self.tokens.of(unit, size_bytes, max_tokens)) for unit, n in limits), default=0)
+    def requests_per_s(self) -> float | None:
+        """The pace that the limits allow for a typical request, if any is known."""
+        costs_s = self._costs_s(_TYPICAL_BYTES, _TYPICAL_MAX_TOKENS)
+        return 1 / max(*costs_s.values(), 1e-6) if costs_s else None
+
+    def room(self) -> int:
+        """A queue any longer would not raise the pace; it would only stretch every conversation."""
+        pace = self.requests_per_s()
+        return sys.maxsize if pace is None else 2 + round(pace * BURST_S) - self._waiting
 
     def status(self) -> str:
         """Empty unless requests are waiting for it."""
-        if not self._in_turn.locked():
+        if not self._waiting:
             return ""
         if self._binding in self._per_minute:
             return f"quota of {self._per_minute[self._binding]:,.0f} {self._binding}/min"
         return f"429s, at {60 * (self.throttle.rate or 0):,.0f} requests/min"
+
+    def _costs_s(self, size_bytes: int, max_tokens: int) -> dict[str, float]:
+        """For how long a request uses up each limit."""
+        costs_s = {
+            unit: self.tokens.of(unit, size_bytes, max_tokens) * 60 / (limit * HEADROOM)
+            for unit, limit in self._per_minute.items()
+        }
+        return costs_s | {"429s": 1 / self.throttle.rate} if self.throttle.rate else costs_s
 
     async def _spend(self, unit: str, seconds: float) -> None:
         limiter = self._limiters[unit]

@@ -17,7 +17,6 @@ DOWN_AFTER = 5
 ATTEMPTS = 7
 PARDONS = 5  # A request that meets this many outages is probably their cause.
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.25, 8.0
-_TYPICAL_REQUEST_BYTES = 8000
 
 
 def backoff_s(failures: int, hint_s: float | None) -> float:
@@ -38,7 +37,7 @@ class ServedModel(Model):
         self._watch = Watch(self._pool, self._client, request)
         await self._watch.check(self._wait_s)
         # A known quota shows the scale of the server, so there is no need to feel the way up from a handful.
-        pace = self._client.quota.requests_per_s(_TYPICAL_REQUEST_BYTES, request.max_tokens)
+        pace = self._client.quota.requests_per_s() or 0
         for replica in self._pool.replicas:
             replica.capacity.start_at_least(round(pace / len(self._pool.replicas)))
 
@@ -50,7 +49,7 @@ class ServedModel(Model):
         return await self._budget.obtain(self._ask, request, caller)
 
     def room(self) -> int:
-        return self._pool.room()
+        return min(self._pool.room(), self._client.quota.room())
 
     def congested(self) -> bool:
         return self._pool.congested()

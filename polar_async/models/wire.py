@@ -25,6 +25,11 @@ class Answer(NamedTuple):
     usage: Usage | None
 
 
+def pack(fields: dict[str, Any]) -> bytes:
+    # orjson's result keeps a buffer of many times its length, which adds up over thousands of open requests.
+    return bytes(memoryview(orjson.dumps(fields)))
+
+
 def parse_json(body: bytes) -> Any:
     try:
         return orjson.loads(body)
