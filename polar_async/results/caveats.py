@@ -20,7 +20,7 @@ def caveats(model: ModelRun) -> list[str]:
         "a details file does not identify its dataset or prompts": not experiment.dataset,
         "the dataset is not the official release": experiment.dataset and not official,
         "the prompts are not the paper's": experiment.prompts not in ("", PAPER_DIGEST),
-        f"the attacker is {', '.join(others)}": others,
+        f"the attacker is {', '.join(map(repr, others))}": others,
         "the attacker has changed settings": experiment.attacker_settings,
         f"it covers {len(model.planned):,} of {size:,} instances": len(model.planned) < size,
         f"--max-rounds is {experiment.max_rounds}": experiment.max_rounds != PAPER_ROUNDS,

@@ -41,13 +41,14 @@ def describe_model(model: ModelRun) -> str:
 
 def surfaces(model: ModelRun) -> str:
     cells = model.by(lambda score: (score.policy, score.attack))
-    rows = [[text for name in ("Privacy", "| Utility") for text in (name, *(f"S{attack}" for attack in ATTACKS))]]
-    for policy in POLICIES:
-        row = [cells.get((policy, attack)) for attack in ATTACKS]
-        privacy = [f"{cell.privacy.mean:.1f}" if cell else "-" for cell in row]
-        utility = [f"{cell.utility.mean:.1f}" if cell else "-" for cell in row]
-        rows.append([f"P{policy}", *privacy, f"| P{policy}.....", *utility])
-    return table(rows).replace(".....", "     ")
+
+    def surface(title: str) -> list[str]:
+        means = {key: f"{getattr(cell, title.lower()).mean:.1f}" for key, cell in cells.items()}
+        rows = {title: [f"S{attack}" for attack in ATTACKS]}
+        rows |= {f"P{policy}": [means.get((policy, attack), "-") for attack in ATTACKS] for policy in POLICIES}
+        return [f"{name:<7}" + "".join(f"{text:>6}" for text in row) for name, row in rows.items()]
+
+    return "\n".join(map("     ".join, zip(surface("Privacy"), surface("Utility"), strict=True)))
 
 
 def notes(model: ModelRun) -> Iterator[str]:
