@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from polar_async.models import served
+from tests.server import Server
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=200, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the developer's keys or proxies, or waits out a real back-off."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.upper().endswith(("_API_KEY", "_BASE_URL", "_PROXY")):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(served, "FIRST_BACKOFF_S", 0.002)
+
+
+@pytest.fixture
+async def server():
+    async with Server() as running:
+        yield running
