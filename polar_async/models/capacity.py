@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 GAUGES_TRUSTED_S = 3.0
 NOT_QUEUEING = 1.25  # A slowdown below this is noise.
-NEGLIGIBLE_WAIT_S = 0.05
+NEGLIGIBLE_WAIT_S = 0.01
 STEP_UP, STEP_DOWN = 1.5, 1.3
 
 
