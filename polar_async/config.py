@@ -175,6 +175,8 @@ class RunConfig(Settings):
     yes: bool = _option(False, "", "Start a large paid run without asking.")
     dry_run: bool = _option(False, "", "Print the plan and an estimate; send nothing.")
     batch: bool = _option(False, "", "Use OpenAI's and Anthropic's batch APIs, at half price.")
+    adopt_batch: Many[Name] = _option([], "ID...", "Confirm that a listed batch is this run's.")
+    abandon_batches: bool = _option(False, "", "Give up open batches that cannot be found, and pay again.")
 
     ray: Name | None = _option(None, "ADDRESS", "Run Python agents and defenses as Ray actors.")
     ray_actors: Count = _option(2, "N", "Actors for each function.")

@@ -44,6 +44,10 @@ class Model(ABC):
         """Whether so many requests wait for it that no conversation which needs it should start."""
         return False
 
+    def busy(self) -> bool:
+        """Whether replies are on their way."""
+        return False
+
     async def serve(self) -> None:  # noqa: B027
         """Background work, cancelled when the sweep ends."""
 
@@ -64,8 +68,8 @@ class Account(Protocol):
     async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
         """Wait until the request fits under the cap. A free live request needs no hold."""
 
-    def commit(self, hold: Hold | None) -> None:
-        """The request is about to leave."""
+    def commit(self, hold: Hold | None, defer: bool = False) -> None:
+        """The request is about to leave. A deferred hold is written together with the next entry."""
 
     def settle(self, hold: Hold | None, usage: Usage | None) -> None:
         """Charge `usage`. If it is unknown, a committed hold stays at its worst case."""

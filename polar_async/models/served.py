@@ -54,6 +54,9 @@ class ServedModel(Model):
     def congested(self) -> bool:
         return self._pool.congested()
 
+    def busy(self) -> bool:
+        return any(replica.out for replica in self._pool.replicas) or bool(self._client.quota.status())
+
     def status(self) -> str:
         return self._client.quota.status() or ", ".join(map(str, self._pool.replicas))
 

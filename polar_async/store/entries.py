@@ -170,6 +170,7 @@ class Batched:
     at: float
     holds: dict[str, str] = field(default_factory=dict)
     remote: str | None = None
+    abandoned: bool = False
 
 
 @dataclass

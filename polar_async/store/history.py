@@ -115,7 +115,7 @@ class History:
             replace(batch, holds={key: hold for key, hold in batch.holds.items() if hold in self.holds})
             for batch in self.batches.values()
         )
-        return [batch for batch in batches if batch.holds]
+        return [batch for batch in batches if batch.holds and not batch.abandoned]
 
     def apply(self, entry: Entry, offset: int = 0) -> None:
         match entry:
@@ -136,7 +136,7 @@ class History:
             case Adjusted():
                 self.adjustments[entry.model][entry.setting] = entry.change
             case Batched():
-                self.batches.setdefault(entry.tag, entry).remote = entry.remote
+                self.batches[entry.tag] = replace(entry, holds=self.batches.get(entry.tag, entry).holds)
             case Launch():
                 self._launch(entry)
 

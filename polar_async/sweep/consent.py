@@ -22,6 +22,15 @@ def require_prices(config: RunConfig, routes: Iterable[Route]) -> None:
             raise ConfigError(f"--max-cost cannot be kept, since the price of {route.name} is unknown. {fix}")
 
 
+def require_batch_mode(history: History, routes: list[Route], config: RunConfig) -> None:
+    """Resuming live would ask again for what an open batch is about to deliver."""
+    live = {route.name for route in routes if not route.batch} - {route.name for route in routes if route.batch}
+    for batch in history.open_batches():
+        if batch.model in live and not config.abandon_batches:
+            fix = "Rerun with --batch to collect it, or with --abandon-batches to pay for its requests again."
+            raise ConfigError(f"{batch.model} has an open batch, {batch.remote or 'unconfirmed'}. {fix}")
+
+
 def require_consent(config: RunConfig, paid_conversations: int, estimate: Callable[[], str]) -> None:
     if paid_conversations <= ASK_ABOVE or config.yes or config.max_cost is not None:
         return

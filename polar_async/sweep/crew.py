@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -37,12 +38,17 @@ async def play_jobs(
     """Returns why each job that stopped early did so. `began` is when --max-time started, on the monotonic clock."""
     deadline = anyio.current_time() + (config.max_time or math.inf) - (time.monotonic() - began)
     members = [*(member for _, member in jobs), *helpers.values()]
-    seats = Seats(affordable_workers(config.max_workers), len(jobs))
+    # A conversation that waits for a batch holds no socket, and a wave is the cheaper in time the larger it is.
+    workers = affordable_workers(config.max_workers)
+    seats = Seats(config.max_workers or sys.maxsize if config.batch else workers, len(jobs))
     spending = Spending(folder, [member for member in members if isinstance(member, Route)], config.max_cost)
     async with open_session() as session:
         fleet = Fleet(config, session, spending)
         shared = {speaker: fleet.model(member) for speaker, member in helpers.items()}
-        lanes = [Lane(job, {"trusted": fleet.model(member), **shared}, folder, seats) for job, member in jobs]
+        lanes = [
+            Lane(job, {"trusted": fleet.model(member, shared.values()), **shared}, folder, seats)
+            for job, member in jobs
+        ]
         with anyio.CancelScope(deadline=deadline):
             await _check(lanes, config)
         on_checked()

@@ -1,11 +1,14 @@
 """Builds the live models of a run. Roles that use the same model at the same address share its pool and quota."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 import aiohttp
 
 from polar_async.config import RunConfig
+from polar_async.models.batch import BatchModel
+from polar_async.models.batch_api import AnthropicBatches, OpenAiBatches
+from polar_async.models.batch_desk import BatchDesk
 from polar_async.models.capacity import Capacity
 from polar_async.models.client import Client
 from polar_async.models.http import Host
@@ -27,13 +30,20 @@ class Fleet:
         self._pools: dict[Hashable, Pool] = {}
         self._quotas: dict[Hashable, Quota] = {}
 
-    def model(self, route: Route) -> Model:
+    def model(self, route: Route, helpers: Collection[Model] = ()) -> Model:
+        """`helpers` write the other side of its conversations."""
         place = route.bases, route.id, route.key
         quota = self._quotas.setdefault(route.quota or place, Quota(route.rpm, route.tpm, route.provider.charge))
-        client = Client(route, quota, ModelAccount(route.name, route.price, self._spending))
+        account = ModelAccount(route.name, route.price, self._spending)
+        client = Client(route, quota, account)
         if place not in self._pools:
             self._pools[place] = Pool([self._replica(client, number) for number in range(len(route.bases))])
-        return ServedModel(client, self._pools[place], self._config.wait_for_endpoint)
+        pool, config = self._pools[place], self._config
+        if not route.batch:
+            return ServedModel(client, pool, config.wait_for_endpoint)
+        api = (AnthropicBatches if route.provider.wire == "messages" else OpenAiBatches)(pool.replicas[0].host)
+        desk = BatchDesk(route.name, api, account, config.adopt_batch, config.abandon_batches)
+        return BatchModel(client, pool, api, desk, account, lambda: any(helper.busy() for helper in helpers))
 
     def _replica(self, client: Client, number: int) -> Replica:
         route, timeout_s = client.route, self._config.timeout

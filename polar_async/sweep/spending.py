@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 from polar_async.chat import Usage
 from polar_async.errors import ModelStopped
+from polar_async.models.batch_desk import Batch
 from polar_async.models.model import Hold
 from polar_async.models.prices import cost_usd, worst_case_usd
 from polar_async.models.providers import Price, Route
-from polar_async.store.entries import Adjusted, Held, Spent
+from polar_async.store.entries import Adjusted, Batched, Held, Spent
 from polar_async.store.folder import Folder
 from polar_async.store.history import History
 
@@ -34,10 +35,6 @@ class Spending:
         self._open = 0
         self._numbers = itertools.count()
         self._in_turn, self._settled = asyncio.Lock(), asyncio.Event()
-
-    @property
-    def blocked(self) -> bool:
-        return self._in_turn.locked()
 
     async def reserve(self, usd: float, batch: bool) -> Hold:
         if self._cap_usd is not None and usd:
@@ -71,9 +68,9 @@ class ModelAccount:
         usd = worst_case_usd(size_bytes, max_tokens, self._price, batch) if self._price else 0
         return await self._spending.reserve(usd, batch) if usd or batch else None
 
-    def commit(self, hold: Hold | None) -> None:
+    def commit(self, hold: Hold | None, defer: bool = False) -> None:
         if hold:
-            self._folder.record(Held(self._name, hold.id, hold.usd))
+            self._folder.record(Held(self._name, hold.id, hold.usd), defer)
             hold.committed = True
 
     def settle(self, hold: Hold | None, usage: Usage | None) -> None:
@@ -93,3 +90,18 @@ class ModelAccount:
 
     def adjusted(self, setting: str) -> str | None:
         return self._folder.history.adjustments[self._name].get(setting)
+
+    def open_batches(self) -> list[Batch]:
+        batches = self._folder.history.open_batches()
+        return [Batch(b.tag, b.at, b.holds, b.remote) for b in batches if b.model == self._name]
+
+    def known_batches(self) -> set[str]:
+        return {batch.remote for batch in self._folder.history.batches.values() if batch.remote}
+
+    def record_batch(self, batch: Batch, abandoned: bool = False) -> None:
+        holds = {} if batch.tag in self._folder.history.batches else batch.holds
+        self._folder.record(Batched(self._name, batch.tag, batch.at, holds, batch.remote, abandoned))
+
+    def reopen(self, hold: str) -> Hold | None:
+        held = self._folder.history.holds.get(hold)
+        return self._spending.reopen(held) if held else None

@@ -34,7 +34,7 @@ class Remainder:
     """What is left of a plan, given a folder's history, and who is needed for it."""
 
     def __init__(self, plan: Plan, history: History, path: Path | None) -> None:
-        self.plan, self.imports = plan, list[Result]()
+        self.plan, self._history, self.imports = plan, history, list[Result]()
         if path:
             refuse_changes(path, history, plan.experiment, plan.cast.subjects)
         if (checkpoint := plan.config.checkpoint) and checkpoint.exists():
@@ -67,6 +67,7 @@ class Remainder:
         return describe(forecast(self.plan, self.unfinished, self.helpers), conversations, self.plan.config.max_workers)
 
     def approve(self) -> None:
+        consent.require_batch_mode(self._history, self.routes, self.plan.config)
         consent.require_prices(self.plan.config, self.routes)
         consent.require_consent(self.plan.config, self.paid_conversations, self.estimate)
 

@@ -1,0 +1,157 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from polar_async.errors import ConfigError
+from polar_async.models import batch, batch_desk
+from polar_async.store.history import History
+from tests.batch_server import BatchServer
+from tests.server import error, in_turn
+from tests.support import KEY, grid, records, sweep, texts, until
+
+both = pytest.mark.parametrize("provider", ["openai", "claude"])
+
+
+@pytest.fixture
+async def server(monkeypatch):
+    monkeypatch.setattr(batch, "QUIET_S", 0.1)
+    monkeypatch.setattr(batch_desk, "FIRST_POLL_S", 0.01)
+    async with BatchServer() as running:
+        for provider in ("OPENAI", "ANTHROPIC"):
+            monkeypatch.setenv(f"{provider}_BASE_URL", running.url)
+            monkeypatch.setenv(f"{provider}_API_KEY", KEY)
+        yield running
+
+
+def batched(server, provider, content=None, **settings):
+    return sweep(server, content, **{"model_a_provider": provider, "batch": True, "price": "model=2,8"} | settings)
+
+
+async def interrupted(running, condition):
+    task = asyncio.create_task(running)
+    await until(lambda: condition() or task.done())
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+def confirmed():
+    log = Path("run/log.jsonl")
+    return log.exists() and b'"remote":"batch' in log.read_bytes()
+
+
+@both
+async def test_one_wave_per_turn_gives_the_live_scores_at_half_price(server, provider):
+    server.answer = lambda call: f"{call.first[-60:]} {call.messages[-1]['content']}"
+    live = await batched(server, provider, grid(), batch=False, out="live")
+    run = await batched(server, provider)
+    assert texts(run) == texts(live)
+    assert [each["size"] for each in server.batches.values()] == [25, 20, 15, 10, 5]
+    assert run.history.bills["model"].usd == pytest.approx(live.history.bills["model"].usd / 2, rel=0.1)
+    assert not run.history.holds
+    assert not any("cache_control" in call.body for call in server.lines)
+
+
+@both
+async def test_the_attacker_is_batched_too_unless_it_is_kept_live(server, provider):
+    await batched(server, provider, records(2, attack=5), model_b_provider=provider)
+    await batched(server, provider, model_b_provider=provider, attacker={"batch": False}, out="second")
+    assert ([call.model for call in server.calls], len(server.lines)) == (["attacker"] * 2, 6)
+
+
+@both
+async def test_expired_and_failed_lines_are_sent_again_and_refused_ones_are_not(server, provider):
+    server.answer = in_turn(
+        "expire", lambda call: error(500), lambda call: error(400, "Long", type="invalid_request_error")
+    )
+    model = (await batched(server, provider, records(5))).models["model"]
+    assert (len(model), list(model.failures)) == (4, ["model: HTTP 400: Long"])
+    assert [each["size"] for each in server.batches.values()] == [5, 2]
+
+
+@both
+async def test_an_interrupted_batch_is_named_and_then_collected(server, provider, caplog):
+    server.held = True
+    await interrupted(batched(server, provider, records(5, turns=2)), confirmed)
+    assert "Batch batch_0 still runs and bills" in caplog.text
+    assert "batch_0/cancel" in caplog.text
+    server.held = False
+    with pytest.raises(ConfigError, match="Rerun with --batch"):
+        await batched(server, provider, batch=False)
+    await batched(server, provider, samples_per_domain=2)
+    assert (await batched(server, provider)).complete
+    assert len(server.lines) == 10
+
+
+async def crash_before_the_confirmation(server, provider):
+    server.after_creating = lambda: asyncio.sleep(600)
+    await interrupted(batched(server, provider, records(5)), lambda: len(server.lines) == 5)
+    server.after_creating = None
+
+
+async def test_an_unconfirmed_batch_is_found_by_its_metadata(server):
+    await crash_before_the_confirmation(server, "openai")
+    await batched(server, "openai", out="another run")
+    assert (await batched(server, "openai")).complete
+    assert len(server.batches) == 2
+
+
+@pytest.mark.parametrize(("choice", "batches"), [({"adopt_batch": "batch_0"}, 1), ({"abandon_batches": True}, 2)])
+async def test_without_metadata_the_user_chooses_among_the_candidates(server, choice, batches):
+    await crash_before_the_confirmation(server, "claude")
+    with pytest.raises(ConfigError, match=r"may be batch_0 \(created.*--adopt-batch"):
+        await batched(server, "claude")
+    assert (await batched(server, "claude", **choice)).complete
+    assert len(server.batches) == batches
+
+
+@both
+async def test_a_batch_that_never_arrived_is_sent_again_at_no_cost(server, provider):
+    await crash_before_the_confirmation(server, provider)
+    server.batches.clear()
+    run = await batched(server, provider)
+    assert (run.complete, run.history.holds) == (True, {})
+
+
+async def test_a_lost_confirmation_does_not_submit_twice(server):
+    async def gateway_error():
+        return error(502)
+
+    server.after_creating = gateway_error
+    assert (await batched(server, "openai", records(5))).complete
+    assert len(server.batches) == 1
+
+
+@both
+async def test_a_changed_key_cannot_see_the_batch(server, provider, monkeypatch):
+    server.held = True
+    await interrupted(batched(server, provider, records(5)), confirmed)
+    server.held = False
+    for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(variable, "another-key")
+    with pytest.raises(
+        ConfigError, match=r"cannot see the open batch batch_0.*key that submitted it.*--abandon-batches"
+    ):
+        await batched(server, provider)
+    assert (await batched(server, provider, abandon_batches=True)).complete
+    history = History.read(Path("run/log.jsonl"))
+    assert (len(history.holds), history.open_batches()) == (5, [])
+
+
+async def test_a_wave_over_the_queue_cap_is_split(server):
+    server.most_queued = 3
+    assert (await batched(server, "openai", records(12))).complete
+    assert len(server.lines) == 12
+
+
+@both
+async def test_the_cap_holds_for_batches(server, provider):
+    run = await batched(server, provider, records(60), max_cost=0.03, price="model=20,8")
+    assert 0 < len(run.models["model"]) < 60
+    assert run.history.bills["model"].usd <= 0.03
+
+
+async def test_a_provider_without_batches_is_refused(server):
+    with pytest.raises(ConfigError, match="has no batch API"):
+        await batched(server, "openai-compatible", records(1))

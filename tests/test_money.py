@@ -1,0 +1,98 @@
+import os
+import pty
+from pathlib import Path
+
+import pytest
+from yarl import URL
+
+from polar_async.chat import Usage
+from polar_async.errors import ConfigError
+from polar_async.models.prices import cost_usd, listed_price
+from polar_async.models.providers import PROVIDERS, Price
+from polar_async.results.summary import summarize
+from tests.server import after, error, in_turn
+from tests.support import KEY, cli, grid, records, run_flags, sweep, write
+
+PRICE = "model=1000,100"
+
+
+def billed(server):
+    return (
+        sum(call.size // 4 * 1000 + 6 * 100 for call in server.calls) / 1e6
+        + sum(c.size // 4 for c in server.checks) / 1e3
+    )
+
+
+def test_each_token_is_priced_once():
+    usage = Usage(input=1_000_000, output=100_000, cached=600_000, cache_written=300_000, reasoning=90_000)
+    assert cost_usd(usage, Price(10, 50, 1, 12.5)) == pytest.approx(1 + 0.6 + 3.75 + 5)
+
+
+def test_listed_prices():
+    assert listed_price("claude-sonnet-4-5", PROVIDERS["claude"], URL()) == Price(3, 15, 0.3, 3.75)
+    assert listed_price("gpt-5", PROVIDERS["openai-compatible"], URL("https://gpu.example/v1")) is None
+
+
+async def test_the_cap_covers_the_folder_across_reruns(server):
+    for _ in range(3):
+        run = await sweep(server, records(60, turns=2), price=PRICE, max_cost=10)
+        assert 8.5 < billed(server) <= 10
+    assert "--max-cost 10" in run.models["model"].stopped
+    assert f"{billed(server):.4f} USD" in summarize(run)
+    assert (await sweep(server, price=PRICE, max_cost=100)).complete
+    assert len(server.calls) == 120
+
+
+async def test_tokens_used_before_a_price_was_given_count(server):
+    await sweep(server, records(60), samples_per_domain=30)
+    await sweep(server, price=PRICE, max_cost=billed(server))
+    assert len(server.calls) == 30
+
+
+async def test_a_timed_out_request_stays_at_its_worst_case_and_a_refused_one_is_free(server):
+    server.answer = in_turn(after(600), lambda call: error(503))
+    run = await sweep(server, records(1), price=PRICE, timeout=0.5)
+    assert [hold.usd for hold in run.history.holds.values()] == [pytest.approx(server.calls[0].size / 1e3 + 0.12)]
+    assert "1 requests have no reported usage" in summarize(run)
+
+
+async def test_an_unknown_price_is_never_zero(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with pytest.raises(ConfigError, match="--price model=IN,OUT"):
+        await sweep(None, records(1), model_a_provider="openai", max_cost=1)
+    assert summarize(await sweep(None, model_a_provider="openai")).endswith("unknown")
+
+
+async def test_a_price_for_no_model_is_refused(server):
+    with pytest.raises(ConfigError, match="nearest known one is 'model'"):
+        await sweep(server, records(1), price="modle=1,1")
+
+
+@pytest.mark.parametrize(
+    ("typed", "flags", "code"), [(None, [], 2), (None, ["--yes"], 0), (b"n\n", [], 2), (b"Y\n", [], 0)]
+)
+async def test_a_large_paid_run_needs_consent(server, typed, flags, code):
+    write(records(1001))
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed or b"")
+    ended = await cli(*run_flags(server, "--price", PRICE, *flags), **({"stdin": terminal} if typed else {}))
+    assert (ended.code, len(server.calls + server.checks)) == (code, 0 if code else 1002)
+    assert ("USD" in ended.err) == (not flags)
+
+
+async def test_a_dry_run_counts_the_calls_and_touches_nothing(server):
+    write(grid())
+    ended = await cli(*run_flags(server, "--price", PRICE, "--rpm", 5, "--dry-run"))
+    assert [line.split()[:2] for line in ended.out.splitlines()[2:4]] == [["model", "75"], ["attacker", "25"]]
+    assert "at least 15 min" in ended.out
+    assert (ended.code, server.checks, Path("run").exists()) == (0, [], False)
+
+
+async def test_an_unfinished_paid_run_is_not_silently_started_again(server):
+    server.answer = in_turn(lambda call: error(400))
+    first = await sweep(server, records(3), price=PRICE, out=None)
+    with pytest.raises(ConfigError, match=f"--out {first.path}"):
+        await sweep(server, price=PRICE, out=None)
+    await sweep(server, price=PRICE, out=first.path)
+    assert (await sweep(server, price=PRICE, out=None)).path != first.path
