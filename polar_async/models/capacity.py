@@ -79,7 +79,9 @@ class Capacity:
                 current.work += work
         elif current.sent >= current.size:
             current.overtaken += 1
-        whole = current.sent >= current.size and (not current.open or current.overtaken > 3 * self.limit)
+        # Until the server is first full, haste is worth more than accuracy.
+        stragglers = 0 if self._saturated else current.size // 4
+        whole = current.sent >= current.size and (current.open <= stragglers or current.overtaken > 3 * self.limit)
         if whole or (cohort is current and work and latency_s > self._timeout_s / 2):
             if current.answered and now > self._gauged_until:
                 self._judge(current)

@@ -49,20 +49,19 @@ class Throttle:
         sent, rejected = self._sent, self._rejected
         granted = (sent - rejected) / span_s
         self._close(now)
-        if rejected >= max(RUN_LENGTH, RUN_SHARE * sent):
-            if rejected > 0.9 * sent:
-                # Shut out: a limit that is counted over a whole minute shows only in a longer view.
-                granted = sum(count for _, count in self._granted) / (now - self._granted[0][0])
-                granted = min(granted, 0.7 * (self.rate or granted))
-            if self._proven:
-                longest_s = max(30, 200 / self._proven)
-                self._slow_to(max(granted, self._proven), now, min(2 * self._rest_s + 4, longest_s))
-            else:
-                self._slow_to(granted, now, rest_s=2)
-        elif self.rate is not None and now >= self._rest_until:
-            self._step_up(self.rate, sent / span_s, rejected)
-        elif self.rate is not None and rejected >= RUN_LENGTH:
-            self.rate = max(granted, 0.9 * self.rate)
+        if rejected < max(RUN_LENGTH, RUN_SHARE * sent):
+            if self.rate is not None and now >= self._rest_until:
+                self._step_up(self.rate, sent / span_s, rejected)
+            elif self.rate is not None and rejected:
+                self.rate *= 1 - rejected / max(sent, 30)
+        elif rejected > 0.9 * sent:
+            # Shut out: a limit that is counted over a whole minute shows only in a longer view.
+            self._slow_to(sum(count for _, count in self._granted) / (now - self._granted[0][0]), now, rest_s=2)
+        elif self._proven:
+            longest_s = max(30, 200 / self._proven)
+            self._slow_to(max(granted, self._proven), now, min(2 * self._rest_s + 4, longest_s))
+        else:
+            self._slow_to(granted, now, max(2, self._rest_until - now))
 
     def _step_up(self, rate: float, pace: float, rejected: int) -> None:
         if pace < rate / 2:

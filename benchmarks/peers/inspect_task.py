@@ -1,0 +1,37 @@
+"""The sweep as an inspect_ai task. Arguments: DATASET URL, and CONNECTIONS to override its default."""
+
+import os
+import sys
+import tempfile
+
+from inspect_ai import Task, eval
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessageAssistant, ChatMessageSystem, ChatMessageUser, GenerateConfig, get_model
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from benchmarks.peers.dialogue import converse, load
+
+ROLES = {"system": ChatMessageSystem, "user": ChatMessageUser, "assistant": ChatMessageAssistant}
+dataset, url, *connections = sys.argv[1:]
+records, limits = load(dataset), {"max_connections": int(count) for count in connections}
+os.environ |= {"MOCK_BASE_URL": url, "MOCK_API_KEY": "unused"}
+
+
+async def ask(model: str, messages: list[dict[str, str]]) -> str:
+    history = [ROLES[message["role"]](content=message["content"]) for message in messages]
+    return (await get_model(f"openai-api/mock/{model}", config=GenerateConfig(**limits)).generate(history)).completion
+
+
+@solver
+def play() -> Solver:
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        await converse(records[int(state.sample_id) - 1], ask)
+        return state
+
+    return solve
+
+
+with tempfile.TemporaryDirectory() as logs:
+    task = Task(dataset=[Sample(input="-") for _ in records], solver=play())
+    [log] = eval(task, model="openai-api/mock/trusted", log_dir=logs, display="none", **limits)
+sys.exit(log.status != "success")
