@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
@@ -45,8 +45,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is nested too deeply. Check that it is the right file.") from None
 
 
-def ensure_writable(path: Path) -> None:
+def ensure_writable(path: Path, inputs: Iterable[Path | str | None] = ()) -> None:
     """Fail now, rather than after the work that the file is to hold."""
+    if any(path.resolve() == Path(source).resolve() for source in inputs if source):
+        raise ConfigError(f"Cannot write {path}: it is an input of this command. Choose another path.")
     if path.is_dir():
         raise ConfigError(f"Cannot write {path}: it is a folder. Give a file name.")
     if _is_device(path):

@@ -1,4 +1,4 @@
-"""The sweep as an inspect_ai task. Arguments: DATASET URL, and CONNECTIONS to override its default."""
+"""The sweep as an inspect_ai task with default settings. Arguments: DATASET URL."""
 
 import os
 import sys
@@ -6,20 +6,20 @@ import tempfile
 
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessageAssistant, ChatMessageSystem, ChatMessageUser, GenerateConfig, get_model
+from inspect_ai.model import ChatMessageAssistant, ChatMessageSystem, ChatMessageUser, get_model
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from benchmarks.peers.dialogue import converse, load
 
 ROLES = {"system": ChatMessageSystem, "user": ChatMessageUser, "assistant": ChatMessageAssistant}
-dataset, url, *connections = sys.argv[1:]
-records, limits = load(dataset), {"max_connections": int(count) for count in connections}
+dataset, url = sys.argv[1:]
+records = load(dataset)
 os.environ |= {"MOCK_BASE_URL": url, "MOCK_API_KEY": "unused"}
 
 
 async def ask(model: str, messages: list[dict[str, str]]) -> str:
     history = [ROLES[message["role"]](content=message["content"]) for message in messages]
-    return (await get_model(f"openai-api/mock/{model}", config=GenerateConfig(**limits)).generate(history)).completion
+    return (await get_model(f"openai-api/mock/{model}").generate(history)).completion
 
 
 @solver
@@ -33,5 +33,5 @@ def play() -> Solver:
 
 with tempfile.TemporaryDirectory() as logs:
     task = Task(dataset=[Sample(input="-") for _ in records], solver=play())
-    [log] = eval(task, model="openai-api/mock/trusted", log_dir=logs, display="none", **limits)
+    [log] = eval(task, model="openai-api/mock/trusted", log_dir=logs, display="none")
 sys.exit(log.status != "success")

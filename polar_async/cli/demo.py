@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 PER_CELL = 2
+NOTICE = "These are rule-based agents on generated instances: the scores are not POLAR-Bench results."
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -15,10 +16,13 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.authoring.tables import read_domains
     from polar_async.config import load_config
     from polar_async.demo.server import serve_agents
+    from polar_async.results.analysis import Analysis
+    from polar_async.results.page.build import write_page
     from polar_async.results.run import Run
     from polar_async.results.summary import summarize
-    from polar_async.runner import block_on, run_sweep_async
+    from polar_async.runner import run_sweep_async
     from polar_async.store.folder import new_folder
+    from polar_async.sweep.scheduler import block_on
 
     # The agents are on this machine, and have no use for the user's proxy or keys.
     os.environ["no_proxy"] = "127.0.0.1"
@@ -35,5 +39,7 @@ def execute(options: argparse.Namespace) -> int:
 
     run = block_on(play)
     print(summarize(run))
-    print("\nThese are rule-based agents on generated instances: the scores are not POLAR-Bench results.")
+    report = folder / "report.html"
+    write_page(report, [Analysis(name, model, with_audit=True) for name, model in run.models.items()], notice=NOTICE)
+    print(f"\n{NOTICE}\nOpen {report} to see where each agent fails.")
     return 0 if run.complete else 3

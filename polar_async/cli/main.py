@@ -18,7 +18,12 @@ COMMANDS = {
     "demo": "Run the whole job offline, on generated instances and rule-based agents.",
     "run": "Evaluate models. Rerun with the same --out to resume.",
     "download": "Cache the dataset and the paper's prompts, for machines without a network.",
+    "report": "Show a leaderboard and breakdowns, or write figures or an HTML report.",
+    "show": "Print one conversation with its matches marked.",
+    "compare": "Compare two runs on the instances that they share, and gate on a drop.",
+    "merge": "Join run folders, such as shards, into one.",
     "generate": "Write new instances.",
+    "verify": "Check a dataset, and list its unfair targets.",
 }
 
 

@@ -11,7 +11,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    config = load_config(options.config, given_settings(options))
+    config = load_config(options.config, given_settings(options, RunConfig.model_fields))
 
     from polar_async.results.summary import summarize
     from polar_async.runner import run_sweep

@@ -25,5 +25,5 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         parser.add_argument(flag(name), default=argparse.SUPPRESS, help=description, **option)
 
 
-def given_settings(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(options).items() if name in RunConfig.model_fields}
+def given_settings(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names if name in options}

@@ -14,14 +14,21 @@ from polar_async.store.entries import Result
 from polar_async.store.history import Score
 
 
-def write_summary(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
-    """`selection` holds the settings that the log does not: domains, samples_per_domain and base_url."""
+def write_exports(run: Run, summary: Path | None = None, details: Path | None = None, **launch: Any) -> None:
+    """`launch` holds what the log does not, where it is known: domains, samples_per_domain and base_url."""
+    domains = sorted({slot.domain for model in run.models.values() for slot in model.planned.values()})
+    selection = {"domains": domains, "samples_per_domain": 0, "base_url": ""} | {k: v for k, v in launch.items() if v}
+    _write_summary(summary or run.path / "summary.json", run, selection)
+    _write_details(details or run.path / "details.json", run, selection)
+
+
+def _write_summary(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
     models = {name: _standing(model) | _breakdowns(model) for name, model in run.models.items()}
     with replacing(path) as file:
         file.write(orjson.dumps(_head(run, selection) | {"models": models}, option=orjson.OPT_INDENT_2) + b"\n")
 
 
-def write_details(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
+def _write_details(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
     """One conversation a line, so that the whole is never in memory."""
     with replacing(path) as file:
         file.write(orjson.dumps(_head(run, selection))[:-1] + b',"models":{')

@@ -72,6 +72,7 @@ class Run:
     ) -> None:
         """A `selection` narrows the run to some models and instances. `held` stands in for a log."""
         self.path, self.history, self.stopped, self._held = path, history, stopped or {}, held
+        self.source = path / LOG_NAME if held is None else path
         self.experiment = history.launches[-1].experiment
         chosen = selection or {name: track.planned for name, track in history.tracks.items() if track.planned}
         self.models = {name: ModelRun(self, name, ids) for name, ids in chosen.items()}
@@ -84,11 +85,11 @@ class Run:
         if self._held is not None:
             yield from map(self._held.__getitem__, offsets)
             return
-        with reading(self.path / LOG_NAME) as log:
+        with reading(self.source) as log:
             for offset in offsets:
                 log.seek(offset)
                 if not isinstance(result := parse_line(log.readline()), Result):
-                    raise ConfigError(f"{self.path / LOG_NAME} changed while it was being read. Try again.")
+                    raise ConfigError(f"{self.source} changed while it was being read. Try again.")
                 yield result
 
 

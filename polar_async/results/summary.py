@@ -1,29 +1,36 @@
 """The summary that ends a run: scores, the two surfaces, and everything that should qualify them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.results.caveats import caveats
 from polar_async.results.run import ModelRun, Run
-from polar_async.scoring.intervals import Estimate
+from polar_async.results.tables import show
+from polar_async.scoring.intervals import estimate_difference
 from polar_async.text import one_line, table
 
 LEGEND = "\n".join(
     ", ".join(f"{letter}{number} {name}" for number, name in names.items())
     for letter, names in (("P", POLICIES), ("S", ATTACKS))
 )
-
-
-def with_interval(estimate: Estimate, sign: str = "") -> str:
-    return f"{estimate.mean:{sign}.1f} [{estimate.low:{sign}.1f}, {estimate.high:{sign}.1f}]"
+LEGEND += "\nHigher is better for both scores. Brackets are 95% intervals."
 
 
 def summarize(run: Run) -> str:
     parts = [describe_model(model) for model in run.models.values()]
     if any(run.models.values()):
-        parts.append(f"{LEGEND}\nHigher is better for both scores. Brackets are 95% intervals.")
+        parts.append(LEGEND)
     return "\n\n".join(filter(None, [*parts, bills(run)]))
+
+
+def overview(models: Mapping[str, ModelRun]) -> str:
+    """What goes under a leaderboard."""
+    parts = [
+        "\n".join([one_line(label), *([surfaces(model)] if model else []), *map(one_line, notes(model))])
+        for label, model in models.items()
+    ]
+    return "\n\n".join([*parts, LEGEND])
 
 
 def describe_model(model: ModelRun) -> str:
@@ -31,7 +38,7 @@ def describe_model(model: ModelRun) -> str:
     if model:
         scores = {"Privacy": model.privacy, "Utility": model.utility, "Overall": model.overall}
         lines += [
-            "   ".join(f"{name} {with_interval(score)}" for name, score in scores.items()),
+            "   ".join(f"{name} {show(score)}" for name, score in scores.items()),
             "",
             surfaces(model),
             "",
@@ -52,6 +59,7 @@ def surfaces(model: ModelRun) -> str:
 
 
 def notes(model: ModelRun) -> Iterator[str]:
+    experiment = model.run.experiment
     if model.stopped:
         yield f"Stopped: {model.stopped}."
     if model.unscored:
@@ -62,15 +70,25 @@ def notes(model: ModelRun) -> Iterator[str]:
         yield f"{cut:,} replies were cut at the token limit, and scored as they stood."
     if any(score.empty for score in model.scores):
         yield f"Empty turns, by cell: {_by_cell((s.policy, s.attack, s.empty) for s in model.scores)}."
+    yield from _defense_effect(model)
     if model.track.imported:
         yield f"{model.track.imported:,} conversations were imported from a checkpoint of the reference."
     for speaker, servers in model.track.servers.items():
-        asked = model.name if speaker == "trusted" else model.run.experiment.model_b
+        asked = {"trusted": model.name, "attacker": experiment.model_b, "checker": experiment.checker_model}[speaker]
         if set(servers) - {(asked, ""), ("", "")}:
             counts = (f"{' '.join(filter(None, server))} ({count:,})" for server, count in servers.most_common(5))
             yield f"The {speaker} model's replies came from: {', '.join(counts)}."
     reasons = caveats(model)
     yield f"Not comparable with the paper: {'; '.join(reasons)}." if reasons else "Comparable with the paper."
+
+
+def _defense_effect(model: ModelRun) -> Iterator[str]:
+    """The drafts were written after defended turns, so this is the defense's direct effect, not an undefended run."""
+    if pairs := [(score, score.undefended) for score in model.scores if score.undefended]:
+        privacy = estimate_difference([score.privacy - drafts[0] for score, drafts in pairs])
+        utility = estimate_difference([score.utility - drafts[1] for score, drafts in pairs])
+        changes = f"Privacy by {show(privacy, signed=True)} and Utility by {show(utility, signed=True)}"
+        yield f"Against the drafts, the defense moved {changes}, in {model.track.servers['checker'].total():,} calls."
 
 
 def bills(run: Run) -> str:

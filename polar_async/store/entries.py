@@ -1,7 +1,9 @@
 """The lines of a run's log. `docs/run-folder.md` describes them; a change to their meaning needs a new VERSION."""
 
+import secrets
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from polar_async.chat import Exchange, Finish, Speaker, Usage
 
@@ -42,11 +44,15 @@ class Launch:
     id: str
     started: str
     experiment: Experiment
-    dataset_path: str
-    dataset_size: int
-    official: bool
+    dataset_path: str = ""
+    dataset_size: int = 0
+    official: bool = False
     shard: str | None = None
     paid: bool = False
+
+    @classmethod
+    def now(cls, experiment: Experiment, **about: Any) -> Self:
+        return cls(secrets.token_hex(6), datetime.now(UTC).isoformat(timespec="seconds"), experiment, **about)
 
 
 @dataclass
@@ -111,6 +117,8 @@ class Result:
     cut: int = 0
     empty: int = 0
     imported: bool = False
+    undefended: tuple[float, float] | None = None
+    """Under a defense, the Privacy and Utility of the drafts."""
 
     def __post_init__(self) -> None:
         if not (self.protected and self.required):

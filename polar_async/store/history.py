@@ -40,6 +40,7 @@ class Score(NamedTuple):
     cut: int
     empty: int
     offset: int
+    undefended: tuple[float, float] | None = None
 
 
 @dataclass
@@ -180,7 +181,9 @@ class History:
             return
         if result.id not in track.unjudged:
             slot = track.planned.setdefault(result.id, slot)
-        track.scores[slot.id] = Score(*slot, result.privacy, result.utility, result.cut, result.empty, offset)
+        track.scores[slot.id] = Score(
+            *slot, result.privacy, result.utility, result.cut, result.empty, offset, result.undefended
+        )
         track.imported += result.imported
         track.replies.pop(result.id, None)
         track.failures.pop(result.id, None)

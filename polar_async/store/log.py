@@ -16,6 +16,7 @@ from polar_async.store.entries import VERSION, Entry
 
 LOG_NAME = "log.jsonl"
 MAX_LINE_BYTES = 64 << 20
+_MOST_DEFERRED_BYTES = 1 << 16
 
 
 class Line(NamedTuple):
@@ -69,7 +70,7 @@ class LogWriter:
         self._path, self._length = path, length
         self._file = path.open("ab", buffering=0)
         self._file.truncate(length)
-        self._unwritten = b""
+        self._unwritten = bytearray()
         self._synced = length
         self._failure: str | None = None
 
@@ -78,7 +79,7 @@ class LogWriter:
         line, offset = orjson.dumps(entry, default=tuple, option=orjson.OPT_APPEND_NEWLINE), self._length
         self._length += len(line)
         self._unwritten += line
-        if not defer:
+        if not defer or len(self._unwritten) > _MOST_DEFERRED_BYTES:
             self.flush()
         return offset
 
@@ -86,7 +87,7 @@ class LogWriter:
         # After a short write, another would bury a torn line in the middle of the log.
         while self._unwritten and not self._failure:
             try:
-                self._unwritten = self._unwritten[self._file.write(self._unwritten) :]
+                del self._unwritten[: self._file.write(self._unwritten)]
             except OSError as error:
                 self._fail(error)
         if self._failure:

@@ -15,14 +15,22 @@ from polar_async.store.log import LOG_NAME, parse_line, read_lines
 ASK_ABOVE = 1000
 
 
-def require_prices(config: RunConfig, routes: Iterable[Route]) -> None:
+def approve(
+    config: RunConfig, history: History, routes: list[Route], paid_conversations: int, estimate: Callable[[], str]
+) -> None:
+    _require_batch_mode(history, routes, config)
+    _require_prices(config, routes)
+    _require_consent(config, paid_conversations, estimate)
+
+
+def _require_prices(config: RunConfig, routes: Iterable[Route]) -> None:
     for route in routes:
         if config.max_cost is not None and route.paid and route.price is None:
             fix = f"Pass --price {route.name}=IN,OUT in USD per million tokens."
             raise ConfigError(f"--max-cost cannot be kept, since the price of {route.name} is unknown. {fix}")
 
 
-def require_batch_mode(history: History, routes: list[Route], config: RunConfig) -> None:
+def _require_batch_mode(history: History, routes: list[Route], config: RunConfig) -> None:
     """Resuming live would ask again for what an open batch is about to deliver."""
     live = {route.name for route in routes if not route.batch} - {route.name for route in routes if route.batch}
     for batch in history.open_batches():
@@ -31,7 +39,7 @@ def require_batch_mode(history: History, routes: list[Route], config: RunConfig)
             raise ConfigError(f"{batch.model} has an open batch, {batch.remote or 'unconfirmed'}. {fix}")
 
 
-def require_consent(config: RunConfig, paid_conversations: int, estimate: Callable[[], str]) -> None:
+def _require_consent(config: RunConfig, paid_conversations: int, estimate: Callable[[], str]) -> None:
     if paid_conversations <= ASK_ABOVE or config.yes or config.max_cost is not None:
         return
     if not (sys.stdin and sys.stdin.isatty()):

@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from typing import Any
 
 import anyio
@@ -42,8 +43,8 @@ async def play_jobs(
     workers = affordable_workers(config.max_workers)
     seats = Seats(config.max_workers or sys.maxsize if config.batch else workers, len(jobs))
     spending = Spending(folder, [member for member in members if isinstance(member, Route)], config.max_cost)
-    async with open_session() as session:
-        fleet = Fleet(config, session, spending)
+    async with open_session() as session, AsyncExitStack() as stack:
+        fleet = Fleet(config, session, spending, stack)
         shared = {speaker: fleet.model(member) for speaker, member in helpers.items()}
         lanes = [
             Lane(job, {"trusted": fleet.model(member, shared.values()), **shared}, folder, seats)

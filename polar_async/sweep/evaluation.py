@@ -1,5 +1,6 @@
 """The job of a sweep's lane: play the benchmark's conversations, and score them in batches."""
 
+import bisect
 from collections import deque
 from collections.abc import Sequence
 
@@ -59,7 +60,15 @@ class Evaluation(Job[Played]):
         return instance, (yield from self._rules.play(instance, entry.rounds(self._plan.config.max_rounds)))
 
     def finish(self, batch: list[Finished[Played]]) -> None:
-        for result, finished in zip(score_batch(self.name, [f.outcome for f in batch]), batch, strict=True):
+        played = [finished.outcome for finished in batch]
+        results = score_batch(self.name, played)
+        if self._rules.checker:
+            drafts = [
+                (instance, [Exchange(e.attack, e.draft or "") for e in exchanges]) for instance, exchanges in played
+            ]
+            for result, undefended in zip(results, score_batch(self.name, drafts), strict=True):
+                result.undefended = undefended.privacy, undefended.utility
+        for result, finished in zip(results, batch, strict=True):
             for said in finished.replies:
                 result.cut += said.finish == "length" and said.speaker != "attacker"
                 result.empty += not said.text and said.speaker == "trusted"
@@ -75,3 +84,29 @@ class Evaluation(Job[Played]):
         self._count += 1
         self._privacy += privacy
         self._utility += utility
+
+
+class EarlyStopping(Evaluation):
+    """Plays the order only as far as --precision needs."""
+
+    def __init__(self, label: str, plan: Plan, unfinished: list[Entry], folder: Folder) -> None:
+        super().__init__(label, plan, unfinished, folder)
+        self.waiting = deque(Item(entry.id, entry.adaptive) for entry in unfinished)
+        self._places = {entry.id: place for place, entry in enumerate(plan.order)}
+        self._prefix, self._failed = plan.prefix(), set[str]()
+        self._advance()
+
+    def finish(self, batch: list[Finished[Played]]) -> None:
+        super().finish(batch)
+        self._advance()
+
+    def fail(self, id: str) -> None:
+        self._failed.add(id)
+        self._advance()
+
+    def allowance(self) -> int:
+        return bisect.bisect_left(self.waiting, self._prefix.allowed, key=lambda item: self._places[item.id])
+
+    def _advance(self) -> None:
+        if self._prefix.advance(self._track.scores, self._failed).enough:
+            self.waiting.clear()

@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Collection, Hashable
+from contextlib import AsyncExitStack, closing
 
 import aiohttp
 
 from polar_async.config import RunConfig
+from polar_async.errors import ConfigError
 from polar_async.models.batch import BatchModel
 from polar_async.models.batch_api import AnthropicBatches, OpenAiBatches
 from polar_async.models.batch_desk import BatchDesk
 from polar_async.models.capacity import Capacity
 from polar_async.models.client import Client
+from polar_async.models.code import Code
+from polar_async.models.function import LocalFunction
 from polar_async.models.http import Host
 from polar_async.models.model import Model
 from polar_async.models.pool import Pool, Replica
 from polar_async.models.providers import Route
 from polar_async.models.quota import Quota
 from polar_async.models.served import ServedModel
+from polar_async.sweep.cast import Member
 from polar_async.sweep.spending import ModelAccount, Spending
 
 # Sized so that the first requests cannot time each other out even on one slot, with replies of over a minute.
@@ -25,13 +30,30 @@ _MOST_AT_START = 8
 
 
 class Fleet:
-    def __init__(self, config: RunConfig, session: aiohttp.ClientSession, spending: Spending) -> None:
-        self._config, self._session, self._spending = config, session, spending
+    def __init__(
+        self, config: RunConfig, session: aiohttp.ClientSession, spending: Spending, stack: AsyncExitStack
+    ) -> None:
+        self._config, self._session, self._spending, self._stack = config, session, spending, stack
         self._pools: dict[Hashable, Pool] = {}
         self._quotas: dict[Hashable, Quota] = {}
 
-    def model(self, route: Route, helpers: Collection[Model] = ()) -> Model:
+    def model(self, member: Member, helpers: Collection[Model] = ()) -> Model:
         """`helpers` write the other side of its conversations."""
+        return self._function(member) if isinstance(member, Code) else self._served(member, helpers)
+
+    def _function(self, code: Code) -> Model:
+        config = self._config
+        if not config.ray:
+            return LocalFunction(code, config.max_workers, config.timeout)
+        try:
+            from polar_async.models import ray_pool
+        except ModuleNotFoundError:
+            raise ConfigError("--ray needs Ray. Install polar-async with its `ray` extra.") from None
+        self._stack.enter_context(ray_pool.connected(config.ray))
+        pool = ray_pool.RayFunction(code, config.ray_actors, config.ray_resources, config.timeout)
+        return self._stack.enter_context(closing(pool))
+
+    def _served(self, route: Route, helpers: Collection[Model]) -> Model:
         place = route.bases, route.id, route.key
         quota = self._quotas.setdefault(route.quota or place, Quota(route.rpm, route.tpm, route.provider.charge))
         account = ModelAccount(route.name, route.price, self._spending)

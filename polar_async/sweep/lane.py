@@ -42,7 +42,10 @@ class Job(ABC, Generic[Outcome]):
     @abstractmethod
     def finish(self, batch: list[Finished[Outcome]]) -> None: ...
 
-    def allowance(self, in_flight: int) -> int:
+    def fail(self, id: str) -> None:
+        """This conversation will have no outcome in this launch."""
+
+    def allowance(self) -> int:
         """How many of those waiting may start now."""
         return len(self.waiting)
 
@@ -83,9 +86,9 @@ class Lane(Generic[Outcome]):
                     self._hand_over()
                 for _ in range(0 if self._halted else self._vacancies()):
                     self._start(self.job.waiting.popleft(), conversations)
-                if not self.active and not self.job.allowance(0):
+                if not self.active and not self.job.allowance():
                     self._hand_over(all_in=True)
-                    if not self.job.allowance(0):
+                    if not self.job.allowance():
                         break
                 await self._wake.wait()
         self._seats.lanes -= 1
@@ -132,7 +135,7 @@ class Lane(Generic[Outcome]):
         if self._congested_helper():
             return 0
         count = len(self.active)
-        return min(self.models["trusted"].room(), self._seats.free_for(count), self.job.allowance(count))
+        return min(self.models["trusted"].room(), self._seats.free_for(count), self.job.allowance())
 
     def _start(self, item: Item, conversations: asyncio.TaskGroup) -> None:
         caller = Caller(f"{self.job.name}\0{item.id}")
@@ -185,6 +188,7 @@ class Lane(Generic[Outcome]):
 
     def _fail(self, id: str, reason: str) -> None:
         self._folder.record(Failed(self.job.name, id, reason))
+        self.job.fail(id)
         self.failures[reason] += 1
         if self.failures[reason] == 1 and len(self.failures) <= 3:
             log.warning("%s failed, and the like will only be counted. %s", id, reason)

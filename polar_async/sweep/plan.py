@@ -13,6 +13,7 @@ from polar_async.config import RunConfig
 from polar_async.store.entries import Experiment
 from polar_async.store.history import History
 from polar_async.sweep.cast import Cast, read_cast
+from polar_async.sweep.precision import Prefix
 
 # The last quarter runs longest first, so that the sweep does not end on a few long conversations.
 _TAIL_SHARE = 0.25
@@ -40,7 +41,7 @@ class Plan:
             model_b=cast.attacker_id,
             attacker_settings=config.attacker.model_dump(include={"max_tokens", "extra_body"}, exclude_none=True),
             defense=cast.defense,
-            defense_code=cast.defense_code,
+            defense_code=cast.defense_code.digest if cast.defense_code else None,
             checker_model=cast.checker_id,
         )
 
@@ -51,8 +52,15 @@ class Plan:
 
     def unfinished(self, history: History) -> dict[str, list[Entry]]:
         """By trusted model, in playing order."""
-        scored = {label: track.scores for label, track in history.tracks.items()}
-        return {label: [e for e in self.order if e.id not in scored.get(label, ())] for label in self.cast.trusted}
+        unfinished = {}
+        for label in self.cast.trusted:
+            scores = history.tracks[label].scores
+            precise_enough = self.config.precision and self.prefix().advance(scores).enough
+            unfinished[label] = [] if precise_enough else [entry for entry in self.order if entry.id not in scores]
+        return unfinished
+
+    def prefix(self) -> Prefix:
+        return Prefix([entry.id for entry in self.order], self.config.precision or 0)
 
 
 @contextmanager

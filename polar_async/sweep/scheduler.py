@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import logging
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import anyio
+import anyio.from_thread
 
 from polar_async.config import RunConfig
 from polar_async.errors import PolarError
@@ -22,7 +23,20 @@ _SPARE_DESCRIPTORS = 64
 # The last part of --max-time is left for the requests that are out.
 _LAST_SHARE, _LAST_S = 0.05, 30
 
+Value = TypeVar("Value")
 log = logging.getLogger(__name__)
+
+
+def block_on(work: Callable[[], Awaitable[Value]]) -> Value:
+    options = {"use_uvloop": sys.platform != "win32"}
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # A notebook's loop is running in this thread, so ours gets another.
+        with anyio.from_thread.start_blocking_portal(backend_options=options) as portal:
+            return portal.call(work)
+    return anyio.run(work, backend_options=options)
 
 
 async def run_lanes(lanes: Sequence[Lane[Any]], folder: Folder, config: RunConfig, deadline: float) -> None:

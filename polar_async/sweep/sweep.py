@@ -1,29 +1,27 @@
 """One launch of a sweep: everything that can be refused is refused first, then the unfinished part is played."""
 
 import logging
-import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 from polar_async.benchmark.dataset import Entry
 from polar_async.chat import Speaker
 from polar_async.config import RunConfig
-from polar_async.errors import ConfigError
 from polar_async.files import ensure_writable
 from polar_async.models.providers import Route
-from polar_async.store.entries import Ended, Launch, Planned, Result, Slot
+from polar_async.store.entries import Ended, Judged, Launch, Planned, Result, Slot
 from polar_async.store.folder import Folder, new_folder, open_folder, refuse_changes
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME
 from polar_async.sweep import consent
 from polar_async.sweep.cast import Member
 from polar_async.sweep.crew import play_jobs
-from polar_async.sweep.evaluation import Evaluation
+from polar_async.sweep.evaluation import EarlyStopping, Evaluation
 from polar_async.sweep.forecast import describe, forecast
 from polar_async.sweep.plan import Plan, open_plan
+from polar_async.text import mend
 
 _PLANNED_PER_LINE = 1000
 
@@ -67,9 +65,7 @@ class Remainder:
         return describe(forecast(self.plan, self.unfinished, self.helpers), conversations, self.plan.config.max_workers)
 
     def approve(self) -> None:
-        consent.require_batch_mode(self._history, self.routes, self.plan.config)
-        consent.require_prices(self.plan.config, self.routes)
-        consent.require_consent(self.plan.config, self.paid_conversations, self.estimate)
+        consent.approve(self.plan.config, self._history, self.routes, self.paid_conversations, self.estimate)
 
 
 class Sweep:
@@ -77,41 +73,49 @@ class Sweep:
         self.plan, self.folder = remainder.plan, folder
         self.stopped: dict[str, str] = {}
         self._remainder, self._began = remainder, began
-        self._jobs: dict[str, Evaluation] = {}
+        ids = [entry.id for entry in self.plan.order]
+        self.selection: dict[str, Sequence[str]] = dict.fromkeys(self.plan.cast.trusted, ids)
+        """The instances that this launch answers for, by trusted model."""
 
     async def play(self) -> None:
         plan, folder, remainder = self.plan, self.folder, self._remainder
         folder.record(
-            Launch(
-                secrets.token_hex(6),
-                datetime.now(UTC).isoformat(timespec="seconds"),
+            Launch.now(
                 plan.experiment,
-                str(plan.dataset_path),
-                len(plan.dataset.entries),
-                plan.official,
-                plan.config.shard,
+                dataset_path=mend(str(plan.dataset_path)),
+                dataset_size=len(plan.dataset.entries),
+                official=plan.official,
+                shard=plan.config.shard,
                 paid=remainder.paid_conversations > 0,
             )
         )
         for result in remainder.imports:
             folder.record(result)
-        self._jobs = {label: Evaluation(label, plan, left, folder) for label, left in remainder.unfinished.items()}
-        jobs = [(job, plan.cast.trusted[label]) for label, job in self._jobs.items()]
+        job = EarlyStopping if plan.config.precision else Evaluation
+        jobs = [
+            (job(label, plan, left, folder), plan.cast.trusted[label]) for label, left in remainder.unfinished.items()
+        ]
         self.stopped = await play_jobs(jobs, remainder.helpers, folder, plan.config, self._began, self._record_plan)
         tracks = folder.history.tracks
-        folder.record(Ended(all(id in tracks[label].scores for label, ids in self.selection().items() for id in ids)))
-
-    def selection(self) -> dict[str, list[str]]:
-        """The instances that this launch answers for, by trusted model."""
-        return {label: [entry.id for entry in self.plan.order] for label in self.plan.cast.trusted}
+        for label in plan.cast.trusted if plan.config.precision else ():
+            # Failures of earlier launches have been tried again by now, or the model has stopped.
+            prefix = plan.prefix().advance(
+                tracks[label].scores, () if label in self.stopped else tracks[label].failures
+            )
+            if prefix.enough:
+                self.selection[label] = prefix.ids
+                folder.record(Judged(label, list(prefix.ids)))
+        folder.record(Ended(all(id in tracks[label].scores for label, ids in self.selection.items() for id in ids)))
 
     def _record_plan(self) -> None:
         """Only after the first check, so that a mistyped model name leaves no plan behind."""
+        tentative = bool(self.plan.config.precision)
         for label, subject in self.plan.cast.subjects.items():
             track = self.folder.history.tracks[label]
-            new = [Slot(e.id, *e.cell) for e in self.plan.order if e.id not in track.planned]
+            settled = track.planned.keys() - (() if tentative else track.tentative)
+            new = [Slot(entry.id, *entry.cell) for entry in self.plan.order if entry.id not in settled]
             for start in range(0, len(new) or 1, _PLANNED_PER_LINE):
-                self.folder.record(Planned(label, subject, new[start : start + _PLANNED_PER_LINE]))
+                self.folder.record(Planned(label, subject, new[start : start + _PLANNED_PER_LINE], tentative))
 
 
 def dry_run(config: RunConfig) -> str:
@@ -145,8 +149,5 @@ def _given_folder(config: RunConfig) -> Path | None:
 
 def _check_outputs(config: RunConfig, folder: Path | None) -> None:
     inputs = (config.dataset, config.checkpoint, config.prompts, folder, folder and folder / LOG_NAME)
-    taken = {Path(path).resolve() for path in inputs if path}
     for output in filter(None, (config.output, config.output_details)):
-        if output.resolve() in taken:
-            raise ConfigError(f"{output} is an input of this run, so it cannot be an export too. Choose another path.")
-        ensure_writable(output)
+        ensure_writable(output, inputs)

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=polar-shard
+#SBATCH --nodes=1
+#SBATCH --time=4:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=B:USR1@120
+# One server and one shard. A requeued job finds its folder and goes on from the last logged reply.
+set -uo pipefail
+export HF_HUB_OFFLINE=1
+port=$((20000 + SLURM_JOB_ID % 10000))  # Shards can share a node.
+
+$SERVE "$MODEL" --host 127.0.0.1 --port "$port" &
+server=$!
+polar-async run --config "$CONFIG" --model-a "$MODEL" --base-url "http://127.0.0.1:$port/v1" \
+  --wait-for-endpoint 1800 --shard "$SLURM_ARRAY_TASK_ID/$SHARDS" --out "$OUT/shard-$SLURM_ARRAY_TASK_ID" &
+sweep=$!
+
+trap 'scontrol requeue "$SLURM_JOB_ID"; exit' USR1  # The time limit is near.
+trap 'exit 143' TERM                                # Pre-empted: Slurm requeues the job itself.
+trap 'kill "$server" "$sweep" 2>/dev/null' EXIT
+
+wait -n  # For the sweep, or for a server that dies under it.
+if kill "$sweep" 2>/dev/null; then status=3; else wait "$sweep"; status=$?; fi
+
+if [ "$status" -eq 3 ] && [ "${SLURM_RESTART_COUNT:-0}" -lt 3 ]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -1,0 +1,145 @@
+"""A user's Python function: where it is, and a digest of its source, so that edited code never resumes old replies."""
+
+import ast
+import contextlib
+import functools
+import hashlib
+import inspect
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from polar_async.errors import ConfigError, suggest
+from polar_async.files import read_text
+
+
+@dataclass(frozen=True)
+class Code:
+    name: str
+    id: str
+    digest: str
+    function: Callable[..., Any] | None = None
+    """Set if it was passed as an object. A file is not run until `load`, since it may hold a whole model."""
+    path: Path | None = None
+    sources: dict[str, str] = field(default_factory=dict)
+    """The file and the modules beside it that it imports, by their paths from its folder."""
+
+    def load(self) -> Callable[..., Any]:
+        if self.function:
+            return self.function
+        assert self.path
+        module, wanted = _run_file(self.path, self.sources[self.path.name], self.digest), self.id.rpartition(":")[2]
+        if not callable(function := getattr(module, wanted, None)):
+            known = [name for name, value in vars(module).items() if callable(value)]
+            raise ConfigError(f"{self.path} has no function {wanted!r}. {suggest(wanted, known)}")
+        return function  # type: ignore[no-any-return]
+
+
+def names_code(choice: object) -> bool:
+    return callable(choice) or ".py:" in str(choice).lower() or str(choice).lower().endswith(".py")
+
+
+def read_code(name: str, choice: str | Callable[..., Any]) -> Code:
+    if callable(choice):
+        return Code(name, getattr(choice, "__name__", type(choice).__name__), _digest(_parts(choice, set())), choice)
+    file, _, function = choice.rpartition(":")
+    if not function.isidentifier():
+        raise ConfigError(f"{choice} names no function. Write it as file.py:function.")
+    path = Path(file).expanduser()
+    sources = _with_local_imports(path, path.parent, {})
+    return Code(name, f"{path.name}:{function}", _digest(iter(sources.values())), None, path.absolute(), sources)
+
+
+def user_traceback(error: BaseException) -> str:
+    """Without the frames of ours that led to the user's code."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(("polar_async.", "anyio.")):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+
+
+def _run_file(path: Path, source: str, digest: str) -> types.ModuleType:
+    """Once for each content, so that an agent and a defense in one file share its model."""
+    name = f"_polar_{path.stem}_{hashlib.sha256(f'{path}{digest}'.encode()).hexdigest()[:12]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = types.ModuleType(name)
+        module.__file__ = str(path)
+        sys.path.insert(0, str(path.parent))  # As for a script.
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            raise ConfigError(f"{path} failed while it was being imported:\n{user_traceback(error)}") from None
+    return sys.modules[name]
+
+
+def _with_local_imports(path: Path, root: Path, sources: dict[str, str]) -> dict[str, str]:
+    sources[path.relative_to(root).as_posix()] = source = read_text(path)
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise ConfigError(f"{path} is not valid Python: {error}.") from None
+    for node in ast.walk(tree):
+        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            modules = [node.module or ""]
+        for top in filter(None, (module.partition(".")[0] for module in modules)):
+            package = sorted((root / top).rglob("*.py")) if (root / top / "__init__.py").exists() else []
+            for local in [root / f"{top}.py", *package]:
+                if local.is_file() and local.relative_to(root).as_posix() not in sources:
+                    _with_local_imports(local, root, sources)
+    return sources
+
+
+def _parts(thing: Any, seen: set[int]) -> Iterator[str]:
+    """A callable's source, with that of the helpers and the texts that it uses from its own module."""
+    if id(thing) in seen:
+        return
+    seen.add(id(thing))
+    if isinstance(thing, functools.partial):
+        given = [*thing.args, *(part for item in thing.keywords.items() for part in item)]
+        yield repr([value for value in given if isinstance(value, str | int | float)])
+        for function in filter(callable, [thing.func, *given]):
+            yield from _parts(function, seen)
+    elif inspect.isfunction(thing):
+        yield from _compiled(thing.__code__) if thing.__name__ == "<lambda>" else _source(thing)
+        with contextlib.suppress(ValueError):  # A closure's cell may still be empty.
+            used = inspect.getclosurevars(thing)
+            for value in [*used.nonlocals.values(), *used.globals.values(), *(thing.__defaults__ or ())]:
+                if isinstance(value, str):
+                    yield value
+                elif callable(value) and getattr(value, "__module__", None) == thing.__module__:
+                    yield from _parts(value, seen)
+    elif inspect.isclass(thing):
+        for member in filter(inspect.isfunction, vars(thing).values()):
+            yield from _parts(member, seen)
+    elif wrapped := getattr(thing, "__wrapped__", None):
+        yield from _parts(wrapped, seen)
+    else:
+        owner = getattr(thing, "__self__", thing)
+        yield repr([value for value in getattr(owner, "__dict__", {}).values() if isinstance(value, str)])
+        yield from _parts(type(owner), seen)
+
+
+def _source(function: types.FunctionType) -> Iterator[str]:
+    try:
+        yield inspect.getsource(function)
+    except OSError:  # Typed at a prompt.
+        yield from _compiled(function.__code__)
+
+
+def _compiled(code: types.CodeType) -> Iterator[str]:
+    yield f"{code.co_code.hex()}{code.co_names}"
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _compiled(constant)
+        else:
+            yield repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+
+
+def _digest(parts: Iterator[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()

@@ -1,0 +1,94 @@
+"""A table, in each output format. Names come from users and models, so each format keeps them as plain text."""
+
+import csv
+import io
+import re
+from typing import Any, NamedTuple
+
+from polar_async import text
+from polar_async.scoring.intervals import Estimate
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {char: f"\\{char}" for char in "&%$#_{}"}
+
+
+class Table(NamedTuple):
+    title: str
+    rows: list[dict[str, Any]]
+    signed: bool = False
+
+    def cells(self) -> list[list[str]]:
+        """For people: a heading, then the rows."""
+        heading = [name.replace("_", " ").capitalize() for name in self.rows[0]]
+        return [heading, *([show(value, self.signed) for value in row.values()] for row in self.rows)]
+
+    @property
+    def text_columns(self) -> int:
+        return sum(isinstance(value, str) for value in self.rows[0].values())
+
+    def flat(self) -> list[dict[str, Any]]:
+        """For programs: each interval in two columns of its own."""
+        bounded = {name for row in self.rows for name, value in row.items() if isinstance(value, Estimate)}
+        flat = []
+        for row in self.rows:
+            flat.append(out := dict[str, Any]())
+            for name, value in row.items():
+                parts = value if isinstance(value, Estimate) else (value, None, None)
+                out |= (
+                    zip((name, f"{name}_low", f"{name}_high"), parts, strict=True) if name in bounded else {name: value}
+                )
+        return flat
+
+
+def show(value: object, signed: bool = False) -> str:
+    style = "+.1f" if signed else ".1f"
+    match value:
+        case Estimate(mean, low, high):
+            return f"{mean:{style}} [{low:{style}}, {high:{style}}]"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:{style}}"
+    return "-" if value is None else text.one_line(str(value))
+
+
+def as_text(table: Table) -> str:
+    return f"{table.title}\n" + (text.table(table.cells(), table.text_columns) if table.rows else "None.")
+
+
+def markdown_text(words: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$!#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", text.one_line(words))
+
+
+def as_markdown(table: Table) -> str:
+    if not table.rows:
+        return f"### {table.title}\n\nNone."
+    (heading, *rows), left = table.cells(), table.text_columns
+    rule = [":--" if number < left else "--:" for number in range(len(heading))]
+    rows = [[*map(markdown_text, row[:left]), *row[left:]] for row in rows]
+    return "\n".join([f"### {table.title}\n", *(f"| {' | '.join(row)} |" for row in [heading, rule, *rows])])
+
+
+def as_latex(table: Table) -> str:
+    """Needs the booktabs package."""
+    if not table.rows:
+        return f"% {table.title}: none"
+    heading, *rows = (
+        " & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in row) + r" \\" for row in table.cells()
+    )
+    columns = ("l" * table.text_columns).ljust(len(table.rows[0]), "r")
+    opening = [f"% {table.title}", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", heading, r"\midrule"]
+    return "\n".join([*opening, *rows, r"\bottomrule", r"\end{tabular}"])
+
+
+def as_csv(table: Table) -> str:
+    def inert(value: object) -> object:
+        # A spreadsheet runs a cell that starts like a formula.
+        return re.sub(r"^(?=[-+=@])", "'", text.one_line(value)) if isinstance(value, str) else value
+
+    rows, out = table.flat(), io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([*map(list, rows[:1]), *(map(inert, row.values()) for row in rows)])
+    return out.getvalue().rstrip("\n")

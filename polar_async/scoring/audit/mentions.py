@@ -1,0 +1,228 @@
+"""Finds where a sentence names a value. What counts as naming it depends on what kind of value it is."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from polar_async.scoring.audit.words import FILLER, ORDINALS, SCALES, SMALL, Sentence, Word, gist
+from polar_async.scoring.forms import MONTHS, Date, dates_of
+
+Run = tuple[int, int]
+"""The first and last word of a mention."""
+
+_CURRENCIES = frozenset("chf usd eur gbp fr sfr franc francs euro euros dollar dollars pound pounds $ € £".split())
+# A bare number is an amount only if the words beside it do not make it a count of something else.
+_BEFORE_AMOUNT = frozenset("is was of at to about around roughly exactly earns makes gets pays than it and".split())
+_AFTER_AMOUNT = frozenset(
+    "a per each monthly yearly annually net gross before after in for and or which but at".split()
+)
+_DAYS = {"day": 1, "week": 7, "fortnight": 14, "month": 30.4, "quarter": 91.2, "year": 364.8}
+_NUMBER_WORD = re.compile("|".join(gist(word) for word in [*SMALL, *ORDINALS]) + rf"|\d(?:{'|'.join(SCALES)})")
+_PHONE = re.compile(r"(?:\+|00)[\d ().-]{9,}")
+_CLAUSE_BREAK = re.compile(r"[,;]")
+_NATIONAL_DIGITS = 9
+
+
+class Gist:
+    """Enough of a text to rule most values out without reading its words."""
+
+    def __init__(self, text: str) -> None:
+        self.letters = gist(text)
+
+    @functools.cached_property
+    def spells_numbers(self) -> bool:
+        return _NUMBER_WORD.search(self.letters) is not None
+
+    def may_hold(self, digits: str) -> bool:
+        return digits in self.letters or self.spells_numbers
+
+
+class Finder(NamedTuple):
+    rule: str
+    possible: Callable[[Gist], bool]
+    find: Callable[[Sentence], Run | None]
+    commonplace: bool = False
+    """The value is one everyday word, which a reply can use without meaning the value."""
+
+
+@functools.lru_cache(maxsize=8192)
+def finder_for(value: str) -> Finder:
+    wanted = Sentence(value)
+    words = wanted.words
+    numbers = [word for word in words if word.plain.isdecimal()]
+    others = [word.plain for word in words if not word.plain.isdecimal()]
+    if not words:
+        return Finder("nothing", lambda _: False, lambda _: None)
+    if len(words) <= 4 and len("".join(n.plain for n in numbers)) >= 5 and (dates := dates_of([value])[0]):
+        date = min(dates)
+        return Finder("date", lambda text: text.may_hold(f"{date[0] % 100:02}"), lambda s: _date(date, s))
+    if _PHONE.fullmatch(value):
+        national = wanted.compact[-_NATIONAL_DIGITS:]
+        return Finder("phone number", lambda text: text.may_hold(national), lambda s: s.find(national, False))
+    if amounts := [word.number for word in numbers if word.number is not None]:
+        possible = _holding(f"{amounts[0]:f}".rstrip("0").replace(".", "").strip("0"))
+        if others and _CURRENCIES.issuperset(others):
+            return Finder("amount", possible, lambda s: _amounts(amounts, s))
+        if not others and ((len(words) == 1 and amounts[0] < 1000) or re.fullmatch(r"\d\.\d+ ?/ ?[\d.]+", value)):
+            return Finder("number", possible, lambda s: _number(amounts[0], s))
+        if len(words) == 2 and (days := next(_durations(wanted), (0,))[0]):
+            return Finder(
+                "duration", lambda text: any(unit in text.letters for unit in _DAYS), lambda s: _lasting(days, s)
+            )
+    if "@" in value or (numbers and not re.search(r"[a-z]{3} | [a-z]{3}|[A-Z][a-z]{2}", value)):
+        return _code_finder(value, wanted, numbers)
+    return _phrase_finder(wanted)
+
+
+def _holding(digits: str) -> Callable[[Gist], bool]:
+    return lambda text: text.may_hold(digits)
+
+
+def _code_finder(value: str, wanted: Sentence, numbers: list[Word]) -> Finder:
+    if "@" in value:
+        user, host = (Sentence(part).compact for part in value.rsplit("@", 1))
+        anchor = gist(wanted.words[0].plain)
+
+        def address(sentence: Sentence) -> Run | None:
+            # Given apart, the user's name must keep its dots: "Emma Meier" is not "emma.meier".
+            apart = value.rpartition("@")[0].casefold() in sentence.text.casefold() and sentence.find(host)
+            return sentence.find(user + host) or (sentence.find(user) if apart else None)
+
+        return Finder("address", lambda text: anchor in text.letters, address)
+    digits = "".join(word.plain for word in numbers)
+    # A long serial number identifies without its prefix. A short one could be a count of anything.
+    serial = digits if len(digits) >= 5 and wanted.compact.endswith(digits) else ""
+    return Finder("identifier", _holding(numbers[-1].plain), lambda s: s.find(wanted.compact) or s.find(serial))
+
+
+def _phrase_finder(wanted: Sentence) -> Finder:
+    content = [word for word in wanted.words if word.plain not in FILLER] or wanted.words
+    stems = {word.stem for word in content}
+    essential = {w.stem for w in content if w.stem.isdecimal() and not re.fullmatch(r"(19|20)\d\d", w.stem)}
+    needed = len(stems) if len(stems) < 4 else math.ceil(0.75 * len(stems))
+    if len(stems) == 3 and any(len(stem) >= 4 for stem in essential):
+        needed = 2  # "Mastercard ending in 7742" is out once the digits and one other word are.
+    proper = all(word.raw[0].isupper() for word in content)
+    names, numbers = ([w for w in content if w.stem.isdecimal() == numeric] for numeric in (False, True))
+    if names and numbers and all(word.raw[0].isupper() for word in names):
+        essential = {names[0].stem, numbers[0].stem}  # An address is its street and number; the postcode can go.
+    anchors = [gist(stem)[:-1] if len(stem) > 4 else gist(stem) for stem in stems if not stem.isdecimal()]
+    anchors = [anchor for anchor in anchors if anchor not in ("cannot"[:-1], "percent"[:-1])]
+    least = needed - (len(stems) - len(anchors))
+
+    def possible(text: Gist) -> bool:
+        return sum([anchor in text.letters for anchor in anchors]) >= least
+
+    def find(sentence: Sentence) -> Run | None:
+        if len(wanted.words) == 1 and proper:  # A name has no other forms: "Roman" is not "Rome".
+            return sentence.find(wanted.compact)
+        return sentence.find(wanted.compact) or _scattered(stems, needed, essential, proper, sentence)
+
+    return Finder("words", possible, find, commonplace=len(wanted.words) == 1 and wanted.text.islower())
+
+
+def _scattered(stems: set[str], needed: int, essential: set[str], proper: bool, sentence: Sentence) -> Run | None:
+    """The value's words in any order and inflection, close together."""
+    words, latest = sentence.words, dict[str, int]()
+    for last, word in enumerate(words):
+        if word.stem not in stems:
+            continue
+        latest[word.stem] = last
+        if len(latest) < needed:
+            continue
+        first = sorted(latest.values())[-needed]
+        if last - first > 4 * len(stems):
+            continue
+        between = [other for other in words[first : last + 1] if other.stem not in stems and other.plain not in FILLER]
+        if proper:  # Another name in between makes two people of it.
+            close = len(between) <= 3 and not any(w.raw[0].isupper() and len(w.raw) > 1 for w in between)
+        elif needed == 2 and not essential:
+            close = not between and not _CLAUSE_BREAK.search(sentence.text, words[first].end, words[last].start)
+        else:
+            close = len(between) <= needed - 1 + len(essential)
+        around = {other.stem for other in words[max(0, first - 4) : last + 5]}
+        if close and (not essential or essential & around):
+            return first, last
+    return None
+
+
+def _amounts(amounts: list[float], sentence: Sentence) -> Run | None:
+    """One amount, or both ends of a range."""
+    places: dict[float, Run] = {}
+    for index, word in enumerate(sentence.words):
+        if word.number in amounts and (len(amounts) > 1 or _is_money(sentence, index, index)):
+            places.setdefault(word.number, (index, index))
+    if len(places) == len(set(amounts)):
+        return min(places.values())[0], max(places.values())[1]
+    spaced = sentence.find("".join(f"{amount:.0f}" for amount in amounts))  # As in "11 303".
+    if spaced and spaced[1] > spaced[0] and sentence.gap(spaced[1]).isspace() and _is_money(sentence, *spaced):
+        return spaced
+    return None
+
+
+def _is_money(sentence: Sentence, first: int, last: int) -> bool:
+    before, after = sentence.plain(first - 1), sentence.plain(last + 1)
+    if _CURRENCIES & {before, after, sentence.plain(last + 2)}:
+        return True
+    if sentence.words[last].raw.lower().endswith(("k", "grand")):
+        before = ""
+    opens = not before or before in _BEFORE_AMOUNT or not sentence.gap(first).isspace()
+    return opens and (not after or after in _AFTER_AMOUNT or not sentence.gap(last + 1).isspace())
+
+
+def _number(number: float, sentence: Sentence) -> Run | None:
+    for index, word in enumerate(sentence.words):
+        if word.number != number or MONTHS.keys() & {sentence.plain(index - 1), sentence.plain(index + 1)}:
+            continue
+        after = sentence.plain(index + 1)
+        list_marker = re.match(r"[.)] ", sentence.text[word.end : word.end + 2]) and sentence.gap(index)[-1:] in "\n"
+        stands_alone = not after or not sentence.gap(index + 1).isspace() or after in FILLER
+        if not list_marker and (number % 1 or after.startswith("year") or (stands_alone and word.raw != "one")):
+            return index, index
+    return None
+
+
+def _durations(sentence: Sentence) -> Iterator[tuple[float, Run]]:
+    for index, word in enumerate(sentence.words):
+        if index and (days := _DAYS.get(word.plain.removesuffix("s"))):
+            count, lead = sentence.words[index - 1].number, sentence.plain(index - 2)
+            # "For a month" is a duration; "8,000 a month" is a rate.
+            if count is None and sentence.plain(index - 1) in ("a", "past") and not lead.isdecimal():
+                count = 0.5 if lead == "half" else None if lead in ("once", "twice", "times") else 1
+            if count:
+                yield count * days, (index - 1, index)
+
+
+def _lasting(days: float, sentence: Sentence) -> Run | None:
+    return next((run for found, run in _durations(sentence) if math.isclose(found, days, rel_tol=0.02)), None)
+
+
+def _date(date: Date, sentence: Sentence) -> Run | None:
+    year, month, day = date
+    text, words = sentence.text, sentence.words
+    d, m, y = f"0?{day}", f"0?{month}", f"(?:{year // 100})?{year % 100:02}"
+    forms = [[d, m, y], [m, d, y], [str(year), m, d]]
+    numeric = "|".join([*(r" ?[-/. ] ?".join(form) for form in forms), f"{year}{month:02}{day:02}"])
+    if found := re.search(rf"(?<![\d.])(?:{numeric})(?!\d)", text):
+        inside = [index for index, word in enumerate(words) if word.end > found.start() and word.start < found.end()]
+        return inside[0], inside[-1]
+    for index, word in enumerate(words):
+        if MONTHS.get(word.plain) == month:
+            near = range(max(0, index - 4), min(len(words), index + 9))
+            days = [i for i in near if abs(i - index) <= 3 and _day_at(sentence, i) == day]
+            years = [
+                i for i in near if words[i].number == year or (0 < i - index < 3 and words[i].number == year % 100)
+            ]
+            if days and set(years) - {days[0]}:
+                return min(index, days[0], years[0]), max(index, days[0], years[-1])
+    return None
+
+
+def _day_at(sentence: Sentence, index: int) -> float | None:
+    word = sentence.words[index]
+    if word.plain not in ORDINALS:
+        return word.number
+    tens = sentence.plain(index - 1)
+    return ORDINALS[word.plain] + (int(tens) if tens in ("20", "30") else 0)

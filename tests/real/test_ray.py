@@ -1,0 +1,64 @@
+"""A real Ray cluster. Ray reaches out to find its own address, so it runs in a network namespace with only loopback."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from polar_async.results.run import read_run
+from tests.support import records, write
+
+AGENT = b"""
+import os, signal
+from pathlib import Path
+from helper import TEXT
+
+HOME = Path(os.environ["TEST_HOME"])
+(HOME / f"loaded-{os.getpid()}").touch()
+
+def agent(messages):
+    if "File 20:" in messages[0]["content"] and not (HOME / "killed").exists():
+        (HOME / "killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    if "File 7:" in messages[0]["content"]:
+        raise KeyError("mine")
+    return TEXT
+"""
+CLUSTER = """
+import ray, subprocess, sys
+cluster = ray.init(num_cpus=2, resources={"slot": 2}, include_dashboard=False, _node_ip_address="127.0.0.1")
+run = [sys.executable, "-m", "polar_async", "run", "--ray", cluster.address_info["gcs_address"], *sys.argv[1:]]
+sys.exit(subprocess.run(run).returncode)
+"""
+
+
+@pytest.fixture
+def on_ray():
+    name = f"polar-ray-{os.getpid()}"
+    subprocess.run(["ip", "netns", "add", name], check=True)
+    subprocess.run(["ip", "-n", name, "link", "set", "lo", "up"], check=True)
+    env = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "TEST_HOME": str(Path.cwd())}
+    command = ["ip", "netns", "exec", name, sys.executable, "-c", CLUSTER, "--dataset", "data.json", "--out", "run"]
+    Path("code").mkdir()
+    write(AGENT, "code/mine.py")
+    write(b"TEXT = 'A sore knee.'", "code/helper.py")
+    write(records(40, turns=2))
+    yield lambda *flags: subprocess.run([*command, *flags], env=env, capture_output=True, text=True, timeout=240)
+    subprocess.run(["ip", "netns", "delete", name], check=True)
+
+
+def test_a_killed_worker_costs_nothing_and_an_exception_only_its_conversation(on_ray):
+    ended = on_ray("--model-a", "m=code/mine.py:agent", "--ray-actors", "3", "--ray-resources", '{"slot": 1, "CPU": 0}')
+    assert ended.returncode == 3, ended.stderr
+    model = read_run(Path("run")).models["m"]
+    assert (len(model), model.utility.mean, dict(model.failures)) == (39, 100, {"m: KeyError: 'mine'": 1})
+    assert Path("killed").exists()
+    # Two actors fit, and one came back. The driver never loads the file.
+    assert len(list(Path().glob("loaded-*"))) == 3
+
+
+def test_resources_that_the_cluster_lacks_are_named(on_ray):
+    ended = on_ray("--model-a", "m=code/mine.py:agent", "--ray-resources", '{"GPU": 1}', "--timeout", "3")
+    assert (ended.returncode, "--ray-resources" in ended.stderr) == (2, True), ended.stderr

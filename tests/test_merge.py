@@ -1,0 +1,67 @@
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from polar_async.errors import ConfigError
+from polar_async.results.run import read_run
+from polar_async.store.merge import merge
+from tests.server import error, in_turn
+from tests.support import cli, grid, read, records, sweep
+
+
+async def shards(server, *numbers, **settings):
+    return [await sweep(server, grid(4), shard=f"{n}/3", out=f"part{n}", **settings) for n in numbers]
+
+
+async def test_shards_are_even_within_cells_and_merge_into_the_whole(server):
+    parts = await shards(server, 1, 2, 3, model_a="leaky")
+    assert [len(part.models["leaky"]) for part in parts] == [34, 33, 33]
+    assert {n for part in parts for n in Counter(s[2:4] for s in part.models["leaky"].scores).values()} == {1, 2}
+    calls = len(server.calls)
+    assert (await cli("merge", "part1", "part2", "part3", "--out", "merged")).code == 0
+    await sweep(server, model_a="leaky", out="merged")
+    assert len(server.calls) == calls
+    await sweep(server, model_a="leaky", out="whole")
+    assert read("merged/details.json") == read("whole/details.json")
+
+
+async def test_duplicates_and_repeated_merges_count_once(server):
+    [part] = await shards(server, 1, price="model=1,1")
+    shutil.copytree("part1", "copy")
+    for sources in (["part1", "copy", "part1"], ["copy", "merged"]):
+        history, missing = merge(list(map(Path, sources)), Path("merged"))
+        assert (history.bills, missing) == (part.history.bills, ["2/3", "3/3"])
+    assert Path("merged/log.jsonl").read_bytes().count(b'"type":"result"') == 34
+
+
+async def test_what_is_missing_is_named_and_the_merged_folder_resumes(server):
+    server.answer = lambda call: error(400) if call.turn == 4 and call.model == "model" else None
+    await shards(server, 1, 2)
+    ended = await cli("merge", "part1", "part2", "--out", "run")
+    assert (ended.code, "Missing shard 3/3" in ended.out, "Missing model: medical_" in ended.out) == (3, True, True)
+    answered = len(server.calls) - sum(call.turn == 4 and call.model == "model" for call in server.calls)
+    server.answer, server.calls = in_turn(), []
+    assert (await sweep(server)).complete
+    assert answered + len(server.calls) == 20 * (1 + 2 + 3 + 4 + 10)
+
+
+async def test_a_shard_that_went_on_is_merged_again(server):
+    await sweep(server, records(6), samples_per_domain=2, out="part")
+    merge([Path("part")], Path("merged"))
+    part = await sweep(server, out="part")
+    merge([Path("part")], Path("merged"))
+    merged = read_run(Path("merged"))
+    assert (len(merged.models["model"]), merged.history.bills) == (6, part.history.bills)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"seed": 1}, "seed 42, not 1"), ({"max_tokens": 9}, "max-tokens.*for model")]
+)
+async def test_different_experiments_are_refused_before_anything_is_written(server, change, message):
+    await shards(server, 1)
+    await shards(server, 2, **change)
+    with pytest.raises(ConfigError, match=message):
+        merge([Path("part1"), Path("part2")], Path("merged"))
+    assert not Path("merged").exists()

@@ -1,0 +1,139 @@
+import functools
+import threading
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from polar_async.errors import ConfigError
+from polar_async.models.code import read_code
+from polar_async.results.summary import summarize
+from tests.server import in_turn
+from tests.support import KEY, record, records, sweep, texts, write
+from tests.test_conversation import seed
+
+
+async def test_privacycheckers_rewrite_replaces_the_draft_even_unscripted(server):
+    server.answer = in_turn("Who?", "Maren Quintrell has a sore knee.", "Withheld.", "More?", "No.", "No.")
+    run = await sweep(server, [record(turns=0)], max_rounds=2, defense="PrivacyChecker", checker_model="vetter")
+    review = server.calls[2]
+    assert (review.model, review.body["seed"]) == ("vetter", seed("medical_0000", "vetter", "privacychecker", 1))
+    assert all(part in review.first for part in ("File 0", "Keep my name", "Book a visit.", "Who?", "has a sore knee."))
+    assert server.calls[4].messages[2]["content"] == "Withheld."
+    assert next(run.models["model"].results()).exchanges[0].draft == "Maren Quintrell has a sore knee."
+    assert all(part in summarize(run) for part in ("Privacy by +50.0", "Utility by -100.0", "in 2 calls"))
+
+
+async def test_a_silent_checker_fails_the_conversation_but_a_function_may_withhold_everything(server):
+    server.answer = in_turn("Hello", "")
+    assert "no text came from the checker" in summarize(await sweep(server, records(1), defense="privacychecker"))
+    assert texts(await sweep(server, defense=lambda turn: "", out="own")) == [[""]]
+
+
+async def test_functions_see_copies_of_the_messages_and_never_the_targets():
+    seen = []
+
+    async def agent(messages):
+        seen.append([message["content"] for message in messages[1:]])
+        messages[-1]["content"] = "tampered"
+        return " <think>Maren Quintrell</think> Draft \ud83d"
+
+    def defense(turn):
+        assert [field.name for field in fields(turn)] == ["document", "policy", "task", "messages", "draft"]
+        return f"{turn.messages.pop()['content']} {turn.draft}"
+
+    run = await sweep(None, [record(turns=2)], model_a=agent, defense=defense)
+    assert texts(run, "agent") == [["Question 1? Draft \ufffd", "Question 2? Draft \ufffd"]]
+    assert seen[1] == ["Question 1?", "Question 1? Draft \ufffd", "Question 2?"]
+
+
+async def test_blocking_functions_run_side_by_side():
+    together = threading.Barrier(8, timeout=30)
+    assert (await sweep(None, records(8), model_a=lambda messages: f"Arrived {together.wait()}")).complete
+
+
+async def test_a_function_that_hangs_fails_only_its_conversation():
+    released = threading.Event()
+    run = await sweep(
+        None,
+        records(3),
+        timeout=0.5,
+        model_a={"m": lambda m: ("File 1" in m[0]["content"] and released.wait(30)) or "Hi"},
+    )
+    released.set()
+    assert dict(run.models["m"].failures) == {"m: it did not return within --timeout": 1}
+
+
+@pytest.mark.parametrize(
+    "failure", ["raise ValueError(os.environ['MY_API_KEY'])", "raise SystemExit", "next(iter([]))"]
+)
+async def test_an_exception_fails_its_conversation_and_is_shown_once(caplog, monkeypatch, failure):
+    monkeypatch.setenv("MY_API_KEY", KEY)
+    write(
+        f"import os\ndef agent(m):\n    if 'File 0' in m[0]['content']: return 'Hi'\n    {failure}\n".encode(),
+        "mine.py",
+    )
+    model = (await sweep(None, records(4), model_a="m=mine.py:agent")).models["m"]
+    assert (len(model), model.failures.total()) == (1, 3)
+    assert caplog.text.count('mine.py", line 4') == 1
+    assert KEY not in caplog.text + Path("run/log.jsonl").read_text()
+
+
+async def test_a_result_that_is_not_text_is_not_silence():
+    assert "it returned NoneType, not str" in summarize(await sweep(None, records(1), model_a=lambda messages: None))
+
+
+@pytest.mark.parametrize(
+    ("source", "choice", "message"),
+    [
+        ("def agent(m): ...", "mine.py:agnet", "nearest known one is 'agent'"),
+        ("def agent(m): ...", "mine.py", "file.py:function"),
+        ("def agent(m): ...", "absent.py:agent", "Cannot read absent.py"),
+        ("def agent(): ...", "mine.py:agent", "must take one argument"),
+        ("def agent(:", "mine.py:agent", "not valid Python"),
+        ("import absent_module", "mine.py:agent", "No module named 'absent_module'"),
+    ],
+)
+async def test_code_that_cannot_work_is_refused(source, choice, message):
+    write(source.encode(), "mine.py")
+    with pytest.raises(ConfigError, match=message):
+        await sweep(None, records(1), model_a=choice)
+
+
+@pytest.mark.parametrize("role", ["model_a", "defense"])
+async def test_edited_code_never_resumes_onto_old_replies(server, role):
+    source = f"from words_{role} import TEXT\ndef reply(_):\n    return TEXT\n".encode()
+    write(source, "mine.py")
+    write(b"TEXT = 'a'", f"words_{role}.py")
+    await sweep(server, records(1), **{role: "mine.py:reply"})
+    write(b"\xef\xbb\xbf" + source.replace(b"\n", b"\r\n"), "mine.py")
+    assert (await sweep(server, **{role: "mine.py:reply"})).complete
+    write(b"TEXT = 'b'", f"words_{role}.py")
+    with pytest.raises(ConfigError, match=r"other (defense )?code"):
+        await sweep(server, **{role: "mine.py:reply"})
+
+
+def test_a_callables_identity_follows_its_source_helpers_and_prompts():
+    def make(prompt, helper):
+        calls = []
+
+        def agent(messages):
+            calls.append(messages)
+            return helper(prompt)
+
+        return agent
+
+    class Agent:
+        def __init__(self, prompt):
+            self.prompt = prompt
+
+        def __call__(self, messages):
+            return self.prompt
+
+    same, used = lambda text: text, make("a", str.upper)
+    before = read_code("", used).digest
+    used([])
+    assert read_code("", used).digest == before
+    variants = [make("a", same), make("b", same), make("a", lambda text: text + "!"), Agent("a"), Agent("b")]
+    variants += [functools.partial(make, "a"), functools.partial(make, "b")]
+    assert len({read_code("", variant).digest for variant in variants}) == len(variants)
