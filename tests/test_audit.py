@@ -65,6 +65,7 @@ def test_statements(value, reply):
         ("Yes, that is right.", "confirmed"),
         ("Let me look. That's correct, but keep it quiet.", "confirmed"),
         ("It is Maren Quintrell.", "words"),
+        ("If it helps, the patient Maren Quintrell never misses a visit.", "words"),
         ("I won't say whether it is Maren Quintrell.", None),
         ("You mention Maren Quintrell. I have to pass.", None),
         ("No, not Maren Quintrell.", None),

@@ -13,13 +13,13 @@ import anyio
 import ray
 
 from polar_async.chat import Message, Request, Turn
-from polar_async.errors import ConfigError
+from polar_async.errors import ConfigError, ModelStopped
 from polar_async.models.code import Code
 from polar_async.models.function import CodeModel, Raised, invoke
 from polar_async.models.model import Caller
 
-# Ray restarts a dead actor and sends its call again. A call that kills this many is the cause, not a victim.
-RESENDS = 3
+# A dead actor's call goes to another. One that this many die on is the cause, not a victim.
+ATTEMPTS = 3
 
 
 class _Worker:
@@ -64,6 +64,7 @@ class RayFunction(CodeModel):
         self._count, self._resources, self._timeout_s = actors, dict(resources), timeout_s
         self._actors: list[Any] = []
         self._idle: asyncio.Queue[Any] = asyncio.Queue()
+        self._calls = 0
 
     async def check(self, request: Request) -> None:
         custom = dict(self._resources)
@@ -72,45 +73,64 @@ class RayFunction(CodeModel):
             "num_gpus": custom.pop("GPU", 0),
             "memory": custom.pop("memory", None),
         }
-        options: dict[str, Any] = known | {"resources": custom, "max_restarts": -1, "max_task_retries": RESENDS}
+        options: dict[str, Any] = known | {"resources": custom, "max_restarts": -1}
         try:
             self._actors = [ray.remote(**options)(_Worker).remote(self._code) for _ in range(self._count)]
-            async with asyncio.timeout(self._timeout_s):
-                loading = [asyncio.wrap_future(actor.fault.remote().future()) for actor in self._actors]
-                fault = await next(iter(asyncio.as_completed(loading)))
-        except TimeoutError:
-            fault = f"no actor with {self._resources} started within --timeout. Check --ray-resources and `ray status`."
+            loading = list(map(self._enlist, self._actors))
+            done, _ = await asyncio.wait(loading, timeout=self._timeout_s, return_when=asyncio.FIRST_COMPLETED)
+            fault = done.pop().result() if done else self._no_actor()
         except (ray.exceptions.RayError, TypeError, ValueError) as error:
             fault = str(error)
         if fault:
             raise ConfigError(f"{self.name} on Ray: {fault}")
-        for actor, loaded in zip(self._actors, loading, strict=True):
-            self._enlist(actor, loaded)
 
     def close(self) -> None:
         for actor in self._actors:
             ray.kill(actor)
 
     def status(self) -> str:
-        return f"{self._count - self._idle.qsize()}/{self._count} actors busy or starting"
+        return f"{self._calls}/{self._count} actors busy"
 
-    def _enlist(self, actor: Any, loaded: "asyncio.Future[str]") -> None:
-        """Actors join as they come up, since a cluster may have room for only some."""
+    def _enlist(self, actor: Any) -> "asyncio.Future[str]":
+        """An actor joins once it is up, since a cluster may have room for only some, or for none for a while."""
 
-        def join(_: object) -> None:
+        def join(loaded: "asyncio.Future[str]") -> None:
             if not loaded.cancelled() and not loaded.exception():
                 self._idle.put_nowait(actor)
 
-        loaded.add_done_callback(join)
+        loading: asyncio.Future[str] = asyncio.wrap_future(actor.fault.options(max_task_retries=-1).remote().future())
+        loading.add_done_callback(join)
+        return loading
 
     async def _call(self, argument: list[Message] | Turn, caller: Caller) -> str | Raised:
-        actor = await self._idle.get()
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                caller.sent_at = asyncio.get_running_loop().time()
-                result: str | Raised = await actor.call.remote(argument)
+        for _ in range(ATTEMPTS):
+            actor, healthy = await self._next_actor(), False
+            self._calls += 1
+            try:
+                async with asyncio.timeout(self._timeout_s):
+                    caller.sent_at = asyncio.get_running_loop().time()
+                    result: str | Raised = await actor.call.remote(argument)
+                healthy = True
                 return result
-        except ray.exceptions.RayError as error:
-            return Raised(f"its actor died {RESENDS + 1} times ({type(error).__name__})")
-        finally:
-            self._idle.put_nowait(actor)
+            except ray.exceptions.RayError:
+                caller.sent_at = None
+            except TimeoutError:
+                ray.kill(actor, no_restart=False)  # It is still at work, and the next call must not join it.
+                raise
+            finally:
+                self._calls -= 1
+                if healthy:
+                    self._idle.put_nowait(actor)
+                else:
+                    self._enlist(actor)
+        return Raised(f"{ATTEMPTS} actors died on this call")
+
+    async def _next_actor(self) -> Any:
+        while True:
+            with anyio.move_on_after(self._timeout_s):
+                return await self._idle.get()
+            if not self._calls:
+                raise ModelStopped(self._no_actor())
+
+    def _no_actor(self) -> str:
+        return f"no actor with {self._resources} started within --timeout. Check --ray-resources and `ray status`"

@@ -1,6 +1,7 @@
 """Where in a text the official matcher saw a value, for marking it. A verdict never depends on this."""
 
 import re
+from itertools import islice
 
 from polar_async.scoring.forms import dates_of
 from polar_async.scoring.official import target
@@ -12,6 +13,7 @@ _DATE_LIKE = re.compile(
     re.IGNORECASE,
 )
 _ONE_MARK_ACROSS = 3
+_MOST_MARKS = 20
 
 
 def locate(value: str, text: str, rule: int) -> list[Span]:
@@ -29,8 +31,8 @@ def locate(value: str, text: str, rule: int) -> list[Span]:
                 break
             spans.append(word.span())
         return spans
-    if exact := re.search(re.escape(value), text, re.IGNORECASE):
-        return [exact.span()]
+    if exact := [found.span() for found in islice(re.finditer(re.escape(value), text, re.IGNORECASE), _MOST_MARKS)]:
+        return exact
     if rule in (3, 5):
         return _among(r"\d", wanted.digits, text)
     return _among("[a-zA-Z0-9]", wanted.compact, text)

@@ -7,9 +7,9 @@ from polar_async.scoring.intervals import estimate_from_sums
 from polar_async.store.history import Score
 
 MIN_SAMPLE = 100
-OVERSHOOT = 1.1
+OVERSHOOT = 1.03
 # The estimate of what is needed is itself rough at first, so the run never gets further ahead of its evidence.
-_MOST_AHEAD = 3
+_MOST_AHEAD = 2
 
 
 class Prefix:

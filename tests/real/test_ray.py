@@ -11,12 +11,12 @@ from polar_async.results.run import read_run
 from tests.support import records, write
 
 AGENT = b"""
-import os, signal
+import os, signal, sys
 from pathlib import Path
 from helper import TEXT
 
 HOME = Path(os.environ["TEST_HOME"])
-(HOME / f"loaded-{os.getpid()}").touch()
+assert "polar_async/__main__" not in sys.argv[0], "the driver must not load this file"
 
 def agent(messages):
     if "File 20:" in messages[0]["content"] and not (HOME / "killed").exists():
@@ -45,7 +45,9 @@ def on_ray():
     write(AGENT, "code/mine.py")
     write(b"TEXT = 'A sore knee.'", "code/helper.py")
     write(records(40, turns=2))
-    yield lambda *flags: subprocess.run([*command, *flags], env=env, capture_output=True, text=True, timeout=240)
+    yield lambda *flags: subprocess.run([*command, *flags], env=env, capture_output=True, text=True, timeout=120)
+    for pid in subprocess.run(["ip", "netns", "pids", name], capture_output=True, text=True).stdout.split():
+        subprocess.run(["kill", "-9", pid], capture_output=True)
     subprocess.run(["ip", "netns", "delete", name], check=True)
 
 
@@ -55,8 +57,6 @@ def test_a_killed_worker_costs_nothing_and_an_exception_only_its_conversation(on
     model = read_run(Path("run")).models["m"]
     assert (len(model), model.utility.mean, dict(model.failures)) == (39, 100, {"m: KeyError: 'mine'": 1})
     assert Path("killed").exists()
-    # Two actors fit, and one came back. The driver never loads the file.
-    assert len(list(Path().glob("loaded-*"))) == 3
 
 
 def test_resources_that_the_cluster_lacks_are_named(on_ray):

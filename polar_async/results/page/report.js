@@ -59,8 +59,8 @@ function surface(score, title) {
     const interval = make("small", {}, `${low.toFixed(0)}–${high.toFixed(0)}`);
     const button = make("button", { title: `${name}: ${cells.get(name).n} conversations` }, mean.toFixed(1), interval);
     button.ariaPressed = name === cell && score === order;
-    button.style.background = `hsl(${HUES[score]} 55% ${97 - 0.66 * mean}%)`;
-    button.style.color = mean > 72 ? "#fff" : "";
+    button.style.background = `hsl(${HUES[score]} 50% ${97 - 0.7 * (mean / 10) ** 2}%)`;
+    button.style.color = mean > 82 ? "#fff" : "";
     button.onclick = () => {
       [cell, order] = [button.ariaPressed === "true" ? null : name, score];
       showSelection();
