@@ -9,7 +9,7 @@ from collections import deque
 PERIOD_S = 1.0
 RUN_SHARE = 0.1
 RUN_LENGTH = 3
-FIRST_STEP = 0.05
+FIRST_STEP, LARGEST_STEP = 0.05, 0.25
 SLOWEST_PER_S = 0.1
 MEMORY_S = 120
 
@@ -34,12 +34,16 @@ class Throttle:
 
     def rejected(self, now: float) -> None:
         self._rejected += 1
-        if self.rate is None and self._rejected >= max(8, self._sent / 4):
+        if self._rejected < max(8, self._sent / 4) or self._since is None:
+            return
+        if self.rate is None:
             # Unpaced, a whole period would be a flood. What got through includes the server's allowance for bursts.
-            began, before = self._granted[-1] if self._granted else (self._since or now, 0)
+            began, before = self._granted[-1] if self._granted else (self._since, 0)
             granted = (before + self._sent - self._rejected) / max(PERIOD_S, now - began)
             self._close(now)
             self._slow_to(0.7 * granted, now, rest_s=0)
+        elif now - self._since >= PERIOD_S / 3:
+            self._review(now, now - self._since)
 
     def forget(self) -> None:
         """The stated limit has changed, so what was learnt under the old one is void."""
@@ -57,11 +61,13 @@ class Throttle:
         elif rejected > 0.9 * sent:
             # Shut out: a limit that is counted over a whole minute shows only in a longer view.
             self._slow_to(sum(count for _, count in self._granted) / (now - self._granted[0][0]), now, rest_s=2)
-        elif self._proven:
+        elif self._proven and granted > 0.45 * self._proven:
             longest_s = max(30, 200 / self._proven)
             self._slow_to(max(granted, self._proven), now, min(2 * self._rest_s + 4, longest_s))
         else:
-            self._slow_to(granted, now, max(2, self._rest_until - now))
+            # One bad second can overstate a fall. A small one is only a correction, and keeps the rest that was earned.
+            pace = sent / span_s
+            self._slow_to(max(granted, pace / 2), now, max(1, self._rest_until - now) if granted > 0.75 * pace else 1)
 
     def _step_up(self, rate: float, pace: float, rejected: int) -> None:
         if pace < rate / 2:
@@ -70,7 +76,7 @@ class Throttle:
         if not rejected:
             self._proven = min(rate, pace)
         self.rate = rate * (1 + self._step)
-        self._step = min(1.0, 2 * self._step)
+        self._step = min(LARGEST_STEP, 2 * self._step)
 
     def _slow_to(self, rate: float, now: float, rest_s: float) -> None:
         self.rate, self._proven, self._step = max(rate, SLOWEST_PER_S), 0.0, FIRST_STEP
