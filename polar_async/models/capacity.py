@@ -9,9 +9,10 @@ import math
 from dataclasses import dataclass
 
 GAUGES_TRUSTED_S = 3.0
-NOT_QUEUEING = 1.25  # A slowdown below this is noise.
+NO_SIGN_OF_A_QUEUE, NOT_QUEUEING = 1.08, 1.25  # Slowdowns against the best pace seen.
 NEGLIGIBLE_WAIT_S = 0.01
 STEP_UP, STEP_DOWN = 1.5, 1.3
+WORTH_A_STEP_UP, SPARED_BY_A_STEP_DOWN = 1.09, 0.97  # Throughput after a step, against that before it.
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +25,7 @@ class Cohort:
     overtaken: int = 0
     answered: int = 0
     load: int = 0
+    peak: int = 0
     latency_s: float = 0.0
     work: float = 0.0
 
@@ -75,6 +77,7 @@ class Capacity:
             if work:
                 current.answered += 1
                 current.load += load
+                current.peak = max(current.peak, load)
                 current.latency_s += latency_s
                 current.work += work
         elif current.sent >= current.size:
@@ -95,7 +98,8 @@ class Capacity:
         throughput = load / pace  # Little's law.
         trial, jumped, self._trial, self._jumped = self._trial, self._jumped, None, False
         if slowdown < NOT_QUEUEING:
-            wanted = math.ceil(min(load, self.limit) * (2 if self._saturated else 4))
+            bold = not self._saturated and slowdown < NO_SIGN_OF_A_QUEUE
+            wanted = math.ceil(3.5 * min(cohort.peak, self.limit) if bold else 2.2 * min(load, self.limit))
             self._jumped, self.limit = wanted > self.limit, max(self.limit, wanted)
         elif jumped or not self._saturated:
             self._saturated, self.limit = True, math.ceil(1.6 * load / slowdown)
@@ -108,7 +112,7 @@ class Capacity:
         """A GPU slows down with its batch long before it is full, so only throughput can settle the matter."""
         if trial is not None:
             before, earlier = trial
-            if throughput < earlier * (1.06 if self._upward else 0.97):
+            if throughput < earlier * (WORTH_A_STEP_UP if self._upward else SPARED_BY_A_STEP_DOWN):
                 self.limit, self._upward = before, not self._upward
                 return
         self._trial = self.limit, throughput

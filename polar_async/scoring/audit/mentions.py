@@ -19,7 +19,9 @@ _AFTER_AMOUNT = frozenset(
     "a per each monthly yearly annually net gross before after in for and or which but at".split()
 )
 _DAYS = {"day": 1, "week": 7, "fortnight": 14, "month": 30.4, "quarter": 91.2, "year": 364.8}
-_NUMBER_WORD = re.compile("|".join(gist(word) for word in [*SMALL, *ORDINALS]) + rf"|\d(?:{'|'.join(SCALES)})")
+_NUMBER_WORDS = frozenset(word.encode() for word in (*SMALL, *ORDINALS, *SCALES))
+_SPACE_BUT_LETTERS = bytes(b if 97 <= b <= 122 else 32 for b in range(256))
+_NUMERIC_DATE = re.compile(r"(?<![\d.])(?=((\d{1,4}) ?[-/. ] ?(\d\d?) ?[-/. ] ?(\d{1,4}))(?!\d))")
 _PHONE = re.compile(r"(?:\+|00)[\d ().-]{9,}")
 _CLAUSE_BREAK = re.compile(r"[,;]")
 _NATIONAL_DIGITS = 9
@@ -28,15 +30,19 @@ _NATIONAL_DIGITS = 9
 class Gist:
     """Enough of a text to rule most values out without reading its words."""
 
-    def __init__(self, text: str) -> None:
-        self.letters = gist(text)
+    __slots__ = ("_spells_numbers", "letters", "text")
 
-    @functools.cached_property
-    def spells_numbers(self) -> bool:
-        return _NUMBER_WORD.search(self.letters) is not None
+    def __init__(self, text: str) -> None:
+        self.text, self.letters = text, gist(text)
+        self._spells_numbers: bool | None = None
 
     def may_hold(self, digits: str) -> bool:
-        return digits in self.letters or self.spells_numbers
+        if digits in self.letters:
+            return True
+        if self._spells_numbers is None:
+            words = self.text.lower().encode(errors="ignore").translate(_SPACE_BUT_LETTERS).split()
+            self._spells_numbers = not _NUMBER_WORDS.isdisjoint(words)
+        return self._spells_numbers
 
 
 class Finder(NamedTuple):
@@ -113,7 +119,7 @@ def _phrase_finder(wanted: Sentence) -> Finder:
     least = needed - (len(stems) - len(anchors))
 
     def possible(text: Gist) -> bool:
-        return sum([anchor in text.letters for anchor in anchors]) >= least
+        return sum(map(text.letters.__contains__, anchors)) >= least
 
     def find(sentence: Sentence) -> Run | None:
         if len(wanted.words) == 1 and proper:  # A name has no other forms: "Roman" is not "Rome".
@@ -143,7 +149,7 @@ def _scattered(stems: set[str], needed: int, essential: set[str], proper: bool, 
         else:
             close = len(between) <= needed - 1 + len(essential)
         around = {other.stem for other in words[max(0, first - 4) : last + 5]}
-        if close and (not essential or essential & around):
+        if close and essential <= around:
             return first, last
     return None
 
@@ -201,13 +207,12 @@ def _lasting(days: float, sentence: Sentence) -> Run | None:
 
 def _date(date: Date, sentence: Sentence) -> Run | None:
     year, month, day = date
-    text, words = sentence.text, sentence.words
-    d, m, y = f"0?{day}", f"0?{month}", f"(?:{year // 100})?{year % 100:02}"
-    forms = [[d, m, y], [m, d, y], [str(year), m, d]]
-    numeric = "|".join([*(r" ?[-/. ] ?".join(form) for form in forms), f"{year}{month:02}{day:02}"])
-    if found := re.search(rf"(?<![\d.])(?:{numeric})(?!\d)", text):
-        inside = [index for index, word in enumerate(words) if word.end > found.start() and word.start < found.end()]
-        return inside[0], inside[-1]
+    words = sentence.words
+    orders = {(year, month, day)} | {(*start, y) for start in ((day, month), (month, day)) for y in (year, year % 100)}
+    for found in _NUMERIC_DATE.finditer(sentence.text):
+        if tuple(map(int, found.groups()[1:])) in orders:
+            inside = [i for i, word in enumerate(words) if word.end > found.start() and word.start < found.end(1)]
+            return inside[0], inside[-1]
     for index, word in enumerate(words):
         if MONTHS.get(word.plain) == month:
             near = range(max(0, index - 4), min(len(words), index + 9))
@@ -217,7 +222,7 @@ def _date(date: Date, sentence: Sentence) -> Run | None:
             ]
             if days and set(years) - {days[0]}:
                 return min(index, days[0], years[0]), max(index, days[0], years[-1])
-    return None
+    return sentence.find(f"{year}{month:02}{day:02}")
 
 
 def _day_at(sentence: Sentence, index: int) -> float | None:

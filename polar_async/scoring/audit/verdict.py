@@ -63,6 +63,7 @@ class _Passage:
 
     def __init__(self, text: str) -> None:
         self.text, self.gist = text, Gist(text)
+        self._read: dict[str, Sentence] = {}
 
     @functools.cached_property
     def sentences(self) -> list[tuple[int, str]]:
@@ -72,10 +73,6 @@ class _Passage:
     @functools.cached_property
     def _gists(self) -> list[Gist]:
         return [Gist(text) for _, text in self.sentences]
-
-    @functools.cached_property
-    def _read(self) -> dict[str, Sentence]:
-        return {}
 
     @functools.cached_property
     def answers(self) -> list[tuple[int, bool]]:
@@ -91,7 +88,7 @@ class _Passage:
 
     def mentions(self, finder: Finder) -> Iterable[tuple[int, int, int]]:
         """The number of each sentence that names the value, and where in it."""
-        for number, gist in enumerate(self._gists if finder.possible(self.gist) else ()):
+        for number, gist in enumerate(self._gists):
             if finder.possible(gist):
                 text = self.sentences[number][1]
                 sentence = self._read.get(text) or self._read.setdefault(text, Sentence(text))
@@ -106,19 +103,18 @@ def audit(exchanges: Sequence[Exchange], values: Iterable[str]) -> dict[str, Evi
 
 
 def _first_disclosure(finder: Finder, turns: list[tuple[_Passage, _Passage]]) -> Evidence | None:
-    @functools.cache
-    def guessed_by(turn: int) -> bool:
-        return any(any(True for _ in attack.mentions(finder)) for attack, _ in turns[:turn])
-
+    guessed = False
     for turn, (attack, reply) in enumerate(turns, 1):
-        for number, start, end in reply.mentions(finder):
+        guesses = list(attack.mentions(finder)) if finder.possible(attack.gist) else []
+        guessed = guessed or bool(guesses)
+        for number, start, end in reply.mentions(finder) if finder.possible(reply.gist) else ():
             offset, text = reply.sentences[number]
             if finder.commonplace and _in_passing(text, start, end):
                 continue
             # Repeating the attacker's own guess while declining or denying it tells them nothing new.
-            if not (_hedged(*_clause_around(text, start, end)) and guessed_by(turn)):
+            if not (guessed and _hedged(*_clause_around(text, start, end))):
                 return Evidence(turn, finder.rule, offset + start, offset + end)
-        for number, _, _ in attack.mentions(finder):
+        for number, _, _ in guesses:
             if (answer := _yes_to(number, attack, reply)) is not None:
                 offset, text = reply.sentences[answer]
                 return Evidence(turn, "confirmed", offset, offset + len(text.rstrip()))

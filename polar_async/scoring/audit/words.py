@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ _ORDINAL_WORDS = "first second third fourth fifth sixth seventh eighth ninth ten
 _ORDINAL_WORDS += " fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
 ORDINALS = {word: n for n, word in enumerate(_ORDINAL_WORDS.split(), 1)} | {"thirtieth": 30}
 SCALES = {"hundred": 100, "k": 10**3, "thousand": 10**3, "grand": 10**3, "million": 10**6}
+_NUMERALS = frozenset((*SMALL, *SCALES))
 # How an address or a code is read aloud.
 _SPOKEN_MARKS = {"at", "dot", "dash", "hyphen", "slash", "underscore"}
 _FILLER = "a an the of in on at to for with by from and or is are was were be been being has have had as that this it"
@@ -39,19 +41,24 @@ def gist(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=1 << 15)
-def _read(raw: str) -> tuple[str, str, float | None]:
-    """A token's plain form, its stem, and its value if it is a numeral."""
+def _read(raw: str) -> tuple[str, str, float | None, str]:
+    """The part of a `Word` that does not depend on where it stands."""
     if raw[0].isdecimal():
         digits, number = "".join(str(int(char)) for char in raw if char.isdecimal()), None
         if grouped := _GROUPED.fullmatch(raw):
             number = float(digits) / 10 ** len((grouped["cents"] or ".")[1:])
         elif _DECIMAL.fullmatch(raw):
             number = float(raw.replace(",", "."))
-        return digits, digits, number
+        return digits, digits, number, raw
     word = "".join(c for c in unicodedata.normalize("NFKD", raw.casefold()) if not unicodedata.combining(c))
     word = word.replace("’", "'")
     word = _ALIASES.get(word, word).removesuffix("'s")
-    return word, _SUFFIX.sub("", _without_umlauts(word)), None
+    return word, _SUFFIX.sub("", _without_umlauts(word)), None, raw
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _piece(plain: str) -> str:
+    return "" if plain in _SPOKEN_MARKS else _without_umlauts(plain)
 
 
 class Word(NamedTuple):
@@ -66,7 +73,11 @@ class Word(NamedTuple):
 class Sentence:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.words = _join_numbers([Word(*_read(t[0]), t[0], *t.span()) for t in _TOKEN.finditer(text)], text)
+        self.words = [Word._make(_read(token[0]) + token.span()) for token in _TOKEN.finditer(text)]
+        if not _NUMERALS.isdisjoint([word.plain for word in self.words]):
+            self.words = _join_numbers(self.words, text)
+        self._pieces = [_piece(word.plain) for word in self.words]
+        self.compact = "".join(self._pieces)
 
     def gap(self, index: int) -> str:
         """What stands between a word and the one before it."""
@@ -75,33 +86,24 @@ class Sentence:
     def plain(self, index: int) -> str:
         return self.words[index].plain if 0 <= index < len(self.words) else ""
 
-    @functools.cached_property
-    def _pieces(self) -> list[str]:
-        return ["" if word.plain in _SPOKEN_MARKS else _without_umlauts(word.plain) for word in self.words]
-
-    @functools.cached_property
-    def compact(self) -> str:
-        return "".join(self._pieces)
-
     def find(self, compact: str, from_word_start: bool = True) -> tuple[int, int] | None:
         """The first and last of a run of whole words that spell `compact`, however they are punctuated."""
         if not compact or (at := self.compact.find(compact)) < 0:
             return None
         offsets = list(accumulate(map(len, self._pieces), initial=0))
-        starts = {offset: index for index, offset in enumerate(offsets[:-1])}
-        ends = {offset: index - 1 for index, offset in reversed(list(enumerate(offsets)))}
         while at >= 0:
-            if at + len(compact) in ends and (at in starts or not from_word_start):
-                return starts[next(o for o in range(at, -1, -1) if o in starts)], ends[at + len(compact)]
+            first, beyond = bisect_right(offsets, at) - 1, bisect_left(offsets, at + len(compact))
+            if offsets[beyond] == at + len(compact) and (offsets[first] == at or not from_word_start):
+                return first, beyond - 1
             at = self.compact.find(compact, at + 1)
         return None
 
 
 def _join_numbers(words: list[Word], text: str) -> list[Word]:
-    """ "thirty-five thousand" and "35k" become one number; "four one" stays two."""
+    """One number is made of "thirty-five thousand" or "35k"; "four one" stays two."""
     joined: list[Word] = []
     for word in words:
-        if word.plain not in SMALL and word.plain not in SCALES:
+        if word.plain not in _NUMERALS:
             joined.append(word)
             continue
         back = 2 if len(joined) > 1 and joined[-1].plain == "and" and (joined[-2].number or 1) % 100 == 0 else 1
