@@ -1,0 +1,87 @@
+"""The import order, and docs that stay true."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from polar_async.config import load_config
+from tests import option_reference
+from tests.support import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LAYERS = [
+    "errors text chat",
+    "files validation",
+    "config",
+    "benchmark scoring models",
+    "store",
+    "sweep results",
+    "runner authoring demo",
+    "api cli",
+    "__init__ __main__",
+]
+RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "polar_async").rglob("*.py"):
+        home = path.relative_to(ROOT / "polar_async").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("polar_async"):
+                used = node.module.split(".")[1]
+                assert used == home or RANKS[used] < RANKS[home], f"{path} imports {node.module}"
+
+
+@pytest.mark.parametrize("command", ["run", "report", "generate"])
+def test_help_loads_nothing_heavy(command):
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "polar_async", command, "--help"], capture_output=True, text=True
+    )
+    assert (imports.returncode, re.search("aiohttp|matplotlib|huggingface_hub|genai_prices", imports.stderr)) == (
+        0,
+        None,
+    )
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="argparse lays its help out differently from 3.13")
+def test_the_option_reference_is_current():
+    assert (ROOT / "docs/options.md").read_text(encoding="utf-8") == option_reference.render()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+        assert not anchor or re.search(
+            rf"(?im)^#+ {anchor.replace('-', '.')}$", (page.parent / target).read_text(encoding="utf-8")
+        )
+
+
+@pytest.mark.parametrize("page", ["own-agents.md", "results.md", "new-instances.md"])
+def test_the_examples_run(page):
+    shutil.copytree(ROOT / "examples", "examples")
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for language, command in (("sh", ["sh", "-e"]), ("python", [sys.executable])):
+        for block in blocks(page, language):
+            Path("example").write_text(block)
+            ended = subprocess.run([*command, "example"], env=env, capture_output=True, text=True)
+            assert ended.returncode == 0, ended.stderr
+    assert len(list(Path().iterdir())) > 2
+
+
+async def test_the_toml_examples_load():
+    Path("vets.toml").write_text(*blocks("new-instances.md", "toml"))
+    assert "25 instances passed" in (await cli("generate", "--domains", "vets.toml", "--out", "vets.json")).out
+    Path("config.toml").write_text(*blocks("options.md", "toml"))
+    assert load_config(Path("config.toml"), {}).models["fast"].quota == "team"
