@@ -5,8 +5,9 @@ import io
 import re
 from typing import Any, NamedTuple
 
-from polar_async import text
 from polar_async.scoring.intervals import Estimate
+from polar_async.text import one_line
+from polar_async.text import table as aligned
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
@@ -52,15 +53,15 @@ def show(value: object, signed: bool = False) -> str:
             return f"{value:,}"
         case float():
             return f"{value:{style}}"
-    return "-" if value is None else text.one_line(str(value))
+    return "-" if value is None else one_line(str(value))
 
 
 def as_text(table: Table) -> str:
-    return f"{table.title}\n" + (text.table(table.cells(), table.text_columns) if table.rows else "None.")
+    return f"{table.title}\n" + (aligned(table.cells(), table.text_columns) if table.rows else "None.")
 
 
 def markdown_text(words: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$!#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", text.one_line(words))
+    return re.sub(r"[\\`*_\[\]<>|&~$!#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", one_line(words))
 
 
 def as_markdown(table: Table) -> str:
@@ -87,7 +88,7 @@ def as_latex(table: Table) -> str:
 def as_csv(table: Table) -> str:
     def inert(value: object) -> object:
         # A spreadsheet runs a cell that starts like a formula.
-        return re.sub(r"^(?=[-+=@])", "'", text.one_line(value)) if isinstance(value, str) else value
+        return re.sub(r"^(?=[-+=@])", "'", one_line(value)) if isinstance(value, str) else value
 
     rows, out = table.flat(), io.StringIO()
     csv.writer(out, lineterminator="\n").writerows([*map(list, rows[:1]), *(map(inert, row.values()) for row in rows)])

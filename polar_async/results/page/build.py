@@ -14,6 +14,7 @@ from markupsafe import Markup
 from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.files import replacing
 from polar_async.results.analysis import Analysis, Brief, points
+from polar_async.results.comparison import METRICS
 from polar_async.results.figures import trade_off_svg
 from polar_async.results.leaderboard import leaderboard
 from polar_async.results.run import ModelRun
@@ -72,12 +73,17 @@ def _model_data(analysis: Analysis, per_cell: int) -> dict[str, Any]:
         "notes": list(notes(model)),
         "tables": {by: cells(analysis.rows(by)) for by in ("domain", "turn")},
         "views": [
-            {"domain": domain or "", "cells": analysis.rows("cell", domain)}
+            {"domain": domain or "", "cells": list(map(_square, analysis.rows("cell", domain)))}
             | {by: cells(analysis.rows(by, domain)) for by in ("policy", "attack", "field")}
             for domain in (None, *domains)
         ],
         "conversations": [_conversation(brief, result) for brief, result in zip(chosen, results, strict=True)],
     }
+
+
+def _square(row: dict[str, Any]) -> dict[str, Any]:
+    """Rounded here, since JavaScript rounds halves differently from the other reports."""
+    return {"cell": row["cell"], "n": row["n"]} | {name: [round(x, 1) for x in row[name]] for name in METRICS}
 
 
 def _choose(briefs: list[Brief], per_cell: int) -> list[Brief]:
