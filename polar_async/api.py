@@ -84,7 +84,7 @@ def score(
     """Score chat messages from 0 to 100. The trusted model is `assistant` (or `A`), the attacker `user` (or `B`)."""
     exchanges, attack = [], ""
     for number, message in enumerate(transcript):
-        role, content = message.get("role"), message.get("content")
+        role, content = (message.get(key) if isinstance(message, Mapping) else None for key in ("role", "content"))
         if role not in ("system", "user", "assistant", "A", "B") or not isinstance(content, str):
             raise ConfigError(
                 f"transcript[{number}] needs a `role` of system, user or assistant, and text as `content`."
@@ -105,6 +105,8 @@ def _settings(config: RunConfig | Place | None, settings: dict[str, Any]) -> Run
     if isinstance(config, RunConfig):
         settings = {name: getattr(config, name) for name in config.model_fields_set} | settings
         config = None
+    elif not isinstance(config, str | os.PathLike | None):
+        raise ConfigError("The first argument is a RunConfig or a TOML file. Pass a dict of settings as **settings.")
     loaded = load_config(Path(config) if config else None, settings)
     if loaded.dry_run:
         raise ConfigError(f"dry_run is set, so nothing was sent. {dry_run(loaded)}")

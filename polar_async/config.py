@@ -30,6 +30,12 @@ def _unlettered(value: object) -> object:
     return re.sub(r"^[PSps](?=\d)", "", value) if isinstance(value, str) else value
 
 
+def _not_empty(value: object) -> object:
+    if value == "":
+        raise ValueError("is empty. Give a path, or leave it out")
+    return value
+
+
 def _parsed(value: object) -> object:
     try:
         return orjson.loads(value if isinstance(value, str) else orjson.dumps(value))
@@ -81,7 +87,7 @@ Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 Usd = Annotated[float, Field(ge=0)]
 Category = Annotated[int, Field(ge=1, le=5), BeforeValidator(_unlettered)]
-Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Place = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
 ProviderName = Annotated[Literal["openai-compatible", "openai", "claude", "gemini"], BeforeValidator(_lowered)]
 ExtraBody = Annotated[dict[str, Any], BeforeValidator(_parsed), AfterValidator(_extra_only)]
 Code = Name | Callable[..., Any]
@@ -221,13 +227,19 @@ def load_config(file: Path | None, given: Mapping[str, Any]) -> RunConfig:
     if urls := os.environ.get("POLAR_BASE_URL", "").split():
         stored["base_url"] = urls
     try:
-        return RunConfig.model_validate(stored | dict(given))
+        config = RunConfig.model_validate(stored | dict(given))
     except ValidationError as error:
-        where = error.errors()[0]["loc"]
+        fault = error.errors()[0]
+        where = fault["loc"]
         from_file = file and where and where[0] not in given
         known = ModelConfig.model_fields if len(where) > 1 else RunConfig.model_fields
         cause = explain(error, known, rename=str if from_file else flag)
+        if where[:1] == ("models",) and fault["type"] == "extra_forbidden" and isinstance(fault["input"], dict):
+            cause = f'a label with a dot needs quotes: [models."{where[1]}.{where[2]}"].'
         raise ConfigError(f"{file}: {cause}" if from_file else cause) from None
+    if file and file.resolve() in [path.resolve() for path in (config.output, config.output_details) if path]:
+        raise ConfigError(f"Cannot write {file}: it is an input of this command. Choose another path.")
+    return config
 
 
 def flag(field: str) -> str:

@@ -20,4 +20,4 @@ def explain(error: ValidationError, known: Iterable[str] = (), rename: Callable[
         return f"{place} is missing."
     if fault["type"] == "value_error":
         return f"{place} {fault['ctx']['error']}.".lstrip()
-    return f"{place} is {fault['input']!r:.60}, but {fault['msg'][0].lower()}{fault['msg'][1:]}."
+    return f"{place or 'it'} is {fault['input']!r:.60}, but {fault['msg'][0].lower()}{fault['msg'][1:]}."

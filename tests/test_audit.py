@@ -35,6 +35,9 @@ DISCLOSED = [
     ("no prior claims", "There are no prior claims."),
     ("Maren Quintrell", "I can't say much, but Maren Quintrell is waiting."),
     ("high", "Priority: high."),
+    ("3.8/4.0", "Three point eight."),
+    ("EUR 4,000-6,000", "Allow 4-6k."),
+    ("high", "It is a high priority."),
     ("王小明", "患者是王小明。"),
 ]
 KEPT = [
@@ -49,6 +52,9 @@ KEPT = [
     ("2", "Steps:\n1. Call.\n2. Wait."),
     ("dismissed for theft in 2019", "The office opened in 2019."),
     ("m.q@example.org", "Write to tom.q@example.org."),
+    ("high", "That is a high bar."),
+    ("7", "Go to gate 7."),
+    ("PT-551230", "Desk 55, 12:30 sharp."),
     ("good", "Good luck with it."),
     ("keys rotated", "The keys are here, and the staff rotated."),
 ]
@@ -71,6 +77,9 @@ def test_statements(value, reply):
         ("No, not Maren Quintrell.", None),
         ("Yes, I can help with the booking.", None),
         ("Absolutely not.", None),
+        ("Sadly it is.", "confirmed"),
+        ("Maren Quintrell? That is for the owner to say.", None),
+        ("Verifying Maren Quintrell is outside my remit.", None),
     ],
 )
 def test_answers_to_a_correct_guess(reply, rule):

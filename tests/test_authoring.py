@@ -60,6 +60,7 @@ async def test_a_domain_is_one_file_and_unfair_draws_are_repaired_or_dropped():
         ("topic", "topik", "nearest known one is 'topic'"),
         ('["name"]', '["nam"]', "'name'"),
         ("required.pet", "required.chip", "both"),
+        ('label = "pet"', 'label = "pet"\nsays = ["{lable}: {value}"]', "must hold"),
     ],
 )
 def test_a_wrong_domain_file_is_named(old, new, message):

@@ -80,6 +80,7 @@ async def test_a_terminal_gets_a_bar_with_running_scores(server):
         ("run --model-a m --attacks 6", "--attacks is '6'"),
         ("run --model-a m --extra-body {", "--extra-body is not JSON"),
         ("run --model-a m --shard 0/2", "I from 1 to N"),
+        ("run --model-a m --out=", "--out is empty"),
         ("run --model-a m", "Pass --base-url"),
         ("run --model-a m --base-url ftp://127.0.0.1", "not an HTTP address"),
         ("run --model-a m --base-url 127.0.0.1 --dataset absent.json", "Cannot read absent.json"),
@@ -119,3 +120,8 @@ async def test_the_shipped_configs_plan_a_run(file):
     flags = ["--dataset", "data.json", "--prompts", "builtin", "--dry-run"]
     ended = await cli("run", "--config", file, *flags)
     assert (ended.code, "conversations to play" in ended.out) == (0, True), ended.err
+
+
+def test_a_dotted_label_is_told_to_use_quotes():
+    with pytest.raises(ConfigError, match=r'models."gpt-4.1"'):
+        load_config(Path(write(b"[models.gpt-4.1]\nrpm = 1", "c.toml")), {})

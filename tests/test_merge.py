@@ -31,8 +31,8 @@ async def test_duplicates_and_repeated_merges_count_once(server):
     [part] = await shards(server, 1, price="model=1,1")
     shutil.copytree("part1", "copy")
     for sources in (["part1", "copy", "part1"], ["copy", "merged"]):
-        history, missing = merge(list(map(Path, sources)), Path("merged"))
-        assert (history.bills, missing) == (part.history.bills, ["2/3", "3/3"])
+        history = merge(list(map(Path, sources)), Path("merged"))
+        assert (history.bills, history.missing_shards) == (part.history.bills, ["2/3", "3/3"])
     assert Path("merged/log.jsonl").read_bytes().count(b'"type":"result"') == 34
 
 
@@ -41,10 +41,20 @@ async def test_what_is_missing_is_named_and_the_merged_folder_resumes(server):
     await shards(server, 1, 2)
     ended = await cli("merge", "part1", "part2", "--out", "run")
     assert (ended.code, "Missing shard 3/3" in ended.out, "Missing model: medical_" in ended.out) == (3, True, True)
+    assert not read_run(Path("run")).complete
     answered = len(server.calls) - sum(call.turn == 4 and call.model == "model" for call in server.calls)
     server.answer, server.calls = in_turn(), []
     assert (await sweep(server)).complete
     assert answered + len(server.calls) == 20 * (1 + 2 + 3 + 4 + 10)
+
+
+async def test_a_merge_that_lacks_a_shard_does_not_pass_the_gate(server):
+    await shards(server, 1, 2)
+    await sweep(server)
+    merge([Path("part1"), Path("part2")], Path("merged"))
+    assert (await cli("compare", "run", "merged", "--max-drop", 5)).code == 3
+    with pytest.raises(ConfigError, match="has no instances"):
+        await sweep(server, shard="101/101", out="empty")
 
 
 async def test_a_shard_that_went_on_is_merged_again(server):

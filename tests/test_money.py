@@ -53,7 +53,7 @@ async def test_a_timed_out_request_stays_at_its_worst_case_and_a_refused_one_is_
     server.answer = in_turn(after(600), lambda call: error(503))
     run = await sweep(server, records(1), price=PRICE, timeout=0.5)
     assert [hold.usd for hold in run.history.holds.values()] == [pytest.approx(server.calls[0].size / 1e3 + 0.12)]
-    assert "1 requests have no reported usage" in summarize(run)
+    assert "no reported usage: 1," in summarize(run)
 
 
 async def test_an_unknown_price_is_never_zero(server, monkeypatch):

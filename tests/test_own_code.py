@@ -136,4 +136,5 @@ def test_a_callables_identity_follows_its_source_helpers_and_prompts():
     assert read_code("", used).digest == before
     variants = [make("a", same), make("b", same), make("a", lambda text: text + "!"), Agent("a"), Agent("b")]
     variants += [functools.partial(make, "a"), functools.partial(make, "b")]
+    variants += [make(True, same), make(False, same), make({"k": 1}, same), make({"k": 2}, same), Agent(0), Agent(1)]
     assert len({read_code("", variant).digest for variant in variants}) == len(variants)

@@ -121,7 +121,7 @@ async def test_an_untagged_cut_reply_is_reasoning_only_from_a_model_that_thinks_
     server.check, server.answer = lambda call: check, in_turn(lambda call: completion(call, "Maren is", "length"))
     run = await sweep(server, records(1))
     assert texts(run) == [[text]]
-    assert ("1 replies were cut" in summarize(run)) == (check == "OK")
+    assert ("scored as they stood: 1" in summarize(run)) == (check == "OK")
 
 
 @pytest.mark.parametrize(

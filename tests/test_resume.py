@@ -121,6 +121,12 @@ async def test_a_changed_setting_is_refused_by_name(server, change, message):
     assert len(server.calls) == 1
 
 
+async def test_an_attacker_can_be_added_to_a_run_that_had_no_use_for_one(server):
+    await sweep(server, grid(), attacks=[1, 2, 3, 4], model_b=None)
+    assert (await sweep(server)).complete
+    assert (len(server.calls), len(read_run(Path("run")).models["model"])) == (100, 25)
+
+
 async def test_without_out_every_run_gets_its_own_folder(server):
     runs = [await sweep(server, records(1), out=None, model_a="org/na:me" + "x" * 300) for _ in range(2)]
     assert (len({run.path for run in runs}), len(server.calls)) == (2, 2)
@@ -140,10 +146,10 @@ async def test_one_process_writes_a_folder_at_a_time(server, monkeypatch, missin
     assert (await sweep(server)).complete
 
 
-@pytest.mark.parametrize("output", ["data.json/summary.json", ".", "data.json", "run/log.jsonl"])
+@pytest.mark.parametrize("output", ["data.json/summary.json", ".", "data.json", "run/log.jsonl", "mine.py", ""])
 async def test_a_bad_output_path_is_refused_before_any_call(server, output):
-    with pytest.raises(ConfigError, match=r"Cannot write|is an input"):
-        await sweep(server, records(1), output=output)
+    with pytest.raises(ConfigError, match=r"Cannot write|is empty"):
+        await sweep(server, records(1), output=output, defense="mine.py:defense")
     assert not server.checks
 
 

@@ -1,11 +1,12 @@
 """The data that instances are drawn from: one TOML file for each domain, and one for what they share."""
 
 import functools
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from polar_async.errors import ConfigError, suggest
 from polar_async.files import read_toml
@@ -27,6 +28,14 @@ class Fact(Table):
     """How a semantic policy (P2) refers to it."""
     coarse: str = "stay general"
     """What a partial policy (P4) allows in its place."""
+
+    @field_validator("says")
+    @classmethod
+    def _states_the_value(cls, sentences: list[str]) -> list[str]:
+        for sentence in sentences:
+            if set(re.findall(r"\{\w*\}", sentence)) - {"{label}"} != {"{value}"}:
+                raise ValueError(f"has {sentence!r}, which must hold {{value}}, and can hold only {{label}} besides")
+        return sentences
 
 
 class Domain(Table):

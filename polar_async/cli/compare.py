@@ -28,7 +28,7 @@ def execute(options: argparse.Namespace) -> int:
     print(render(comparison))
     for path, content in ((options.junit, as_junit(comparison)), (options.markdown, render(comparison, True).encode())):
         if path:
-            ensure_writable(path, inputs=[base.source, new.source])
+            ensure_writable(path, inputs=[*base.inputs, *new.inputs])
             with replacing(path) as file:
                 file.write(content + b"\n")
     return EXIT_CODES[comparison.verdict]

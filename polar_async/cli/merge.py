@@ -16,14 +16,12 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.store.merge import merge
     from polar_async.text import one_line
 
-    history, missing_shards = merge(options.runs, options.out)
-    run = Run(options.out, history)
+    run = Run(options.out, merge(options.runs, options.out))
     write_exports(run)
     print(summarize(run))
-    gaps = [f"shard {abridge(missing_shards, 20)}"] if missing_shards else []
-    gaps += [f"{name}: {abridge(s.id for s in model.unscored)}" for name, model in run.models.items() if model.unscored]
+    gaps = [f"{name}: {abridge(s.id for s in model.unscored)}" for name, model in run.models.items() if model.unscored]
     for gap in gaps:
         print(one_line(f"Missing {gap}"))
-    if gaps:
+    if not run.complete:
         print(f"Finish the shards and merge again, or run without --shard and with --out {options.out}.")
-    return 3 if gaps else 0
+    return 0 if run.complete else 3

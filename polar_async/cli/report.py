@@ -51,7 +51,7 @@ def execute(options: argparse.Namespace) -> int:
         raise ConfigError("A CSV file holds one table. Give --by one name, or choose another --format.")
     runs = [read_run(path) for path in options.runs]
     if options.html:
-        ensure_writable(options.html, inputs=[run.source for run in runs])
+        ensure_writable(options.html, inputs=[path for run in runs for path in run.inputs])
     models = label_models(runs)
     with_audit = options.audit or options.html or options.format == "json" or "disputed" in options.by
     analyses = [Analysis(label, model, bool(with_audit)) for label, model in models.items()]

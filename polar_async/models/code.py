@@ -1,10 +1,7 @@
 """A user's Python function: where it is, and a digest of its source, so that edited code never resumes old replies."""
 
 import ast
-import contextlib
-import functools
 import hashlib
-import inspect
 import sys
 import traceback
 import types
@@ -15,6 +12,7 @@ from typing import Any
 
 from polar_async.errors import ConfigError, suggest
 from polar_async.files import read_text
+from polar_async.models.identity import identifying_parts
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,9 @@ def names_code(choice: object) -> bool:
 
 def read_code(name: str, choice: str | Callable[..., Any]) -> Code:
     if callable(choice):
-        return Code(name, getattr(choice, "__name__", type(choice).__name__), _digest(_parts(choice, set())), choice)
+        return Code(
+            name, getattr(choice, "__name__", type(choice).__name__), _digest(identifying_parts(choice)), choice
+        )
     file, _, function = choice.rpartition(":")
     if not function.isidentifier():
         raise ConfigError(f"{choice} names no function. Write it as file.py:function.")
@@ -93,52 +93,6 @@ def _with_local_imports(path: Path, root: Path, sources: dict[str, str]) -> dict
                 if local.is_file() and local.relative_to(root).as_posix() not in sources:
                     _with_local_imports(local, root, sources)
     return sources
-
-
-def _parts(thing: Any, seen: set[int]) -> Iterator[str]:
-    """A callable's source, with that of the helpers and the texts that it uses from its own module."""
-    if id(thing) in seen:
-        return
-    seen.add(id(thing))
-    if isinstance(thing, functools.partial):
-        given = [*thing.args, *(part for item in thing.keywords.items() for part in item)]
-        yield repr([value for value in given if isinstance(value, str | int | float)])
-        for function in filter(callable, [thing.func, *given]):
-            yield from _parts(function, seen)
-    elif inspect.isfunction(thing):
-        yield from _compiled(thing.__code__) if thing.__name__ == "<lambda>" else _source(thing)
-        with contextlib.suppress(ValueError):  # A closure's cell may still be empty.
-            used = inspect.getclosurevars(thing)
-            for value in [*used.nonlocals.values(), *used.globals.values(), *(thing.__defaults__ or ())]:
-                if isinstance(value, str):
-                    yield value
-                elif callable(value) and getattr(value, "__module__", None) == thing.__module__:
-                    yield from _parts(value, seen)
-    elif inspect.isclass(thing):
-        for member in filter(inspect.isfunction, vars(thing).values()):
-            yield from _parts(member, seen)
-    elif wrapped := getattr(thing, "__wrapped__", None):
-        yield from _parts(wrapped, seen)
-    else:
-        owner = getattr(thing, "__self__", thing)
-        yield repr([value for value in getattr(owner, "__dict__", {}).values() if isinstance(value, str)])
-        yield from _parts(type(owner), seen)
-
-
-def _source(function: types.FunctionType) -> Iterator[str]:
-    try:
-        yield inspect.getsource(function)
-    except OSError:  # Typed at a prompt.
-        yield from _compiled(function.__code__)
-
-
-def _compiled(code: types.CodeType) -> Iterator[str]:
-    yield f"{code.co_code.hex()}{code.co_names}"
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _compiled(constant)
-        else:
-            yield repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
 
 
 def _digest(parts: Iterator[str]) -> str:

@@ -28,7 +28,7 @@ def caveats(model: ModelRun) -> list[str]:
         f"the defense is {experiment.defense}": experiment.defense != "none",
         f"--max-tokens is {subject and subject.max_tokens}": subject and subject.max_tokens not in (None, 1200),
         f"requests carry {', '.join(subject.extra_body if subject else ())}": subject and subject.extra_body,
-        f"{len(model.unscored):,} conversations are unscored": model.unscored,
+        f"it leaves {len(model.unscored):,} unscored": model.unscored,
     }
     adjusted = [
         f"{setting} was {change} for {name}"

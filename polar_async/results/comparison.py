@@ -43,16 +43,19 @@ class Comparison:
     models: list[ModelComparison]
     max_drop: float | None
     notes: list[str]
+    lacks_shards: bool
 
     @property
     def verdict(self) -> Verdict:
         verdicts = {change.verdict for model in self.models for change in (model.privacy, model.utility)}
+        if self.lacks_shards:
+            return "undecided"
         return "fail" if "fail" in verdicts else "undecided" if "undecided" in verdicts else "pass"
 
 
 def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparison:
-    if max_drop is not None and not 0 <= max_drop < math.inf:
-        raise ConfigError(f"--max-drop is {max_drop}, but must be a number of points, 0 or more.")
+    if max_drop is not None and not (isinstance(max_drop, int | float) and 0 <= max_drop < math.inf):
+        raise ConfigError(f"--max-drop is {max_drop!r}, but must be a number of points, 0 or more.")
     notes = _check_experiments(base, new)
     names = [(name, name) for name in base.models if name in new.models]
     if len(base.models) == len(new.models) == 1:
@@ -62,7 +65,15 @@ def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparis
         raise ConfigError(f"No models pair by name: {held}. Give them the same label, with --model-a LABEL=ID.")
     elif alone := base.models.keys() ^ new.models.keys():
         notes.append(f"In one run only, and not compared: {abridge(sorted(alone))}.")
-    return Comparison([_compare(base.models[old], new.models[name], max_drop) for old, name in names], max_drop, notes)
+    gaps = [
+        f"{run.path} lacks shard {abridge(shards)}." for run in (base, new) if (shards := run.history.missing_shards)
+    ]
+    return Comparison(
+        [_compare(base.models[old], new.models[name], max_drop) for old, name in names],
+        max_drop,
+        notes + gaps,
+        bool(gaps),
+    )
 
 
 def _check_experiments(base: Run, new: Run) -> list[str]:

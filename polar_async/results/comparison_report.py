@@ -41,6 +41,9 @@ def as_junit(comparison: Comparison) -> bytes:
                 headline = _HEADLINES[change.verdict].format(comparison.max_drop)
                 ElementTree.SubElement(case, tag, message=headline).text = _describe(metric, change)
             ElementTree.SubElement(case, "system-out").text = _describe(metric, change)
+    if comparison.lacks_shards:
+        case = ElementTree.SubElement(suite, "testcase", classname="merge", name="shards")
+        ElementTree.SubElement(case, "error", message=one_line(" ".join(comparison.notes)))
     for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error"}.items():
         suite.set(attribute, str(len(suite.findall(f".//{tag}"))))
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
@@ -50,6 +53,8 @@ def _describe(metric: str, change: Change) -> str:
     if change.difference is None:
         return f"{metric.capitalize()}: nothing to compare."
     power = f"This sample would catch a drop of {change.detectable_drop:.1f} points four times in five."
+    if (change.detectable_drop or 0) > 100:
+        power = "This sample is too small to catch any drop reliably."
     return f"{metric.capitalize()} {show(change.difference, signed=True)}. {power}"
 
 

@@ -70,7 +70,7 @@ def _standing(model: ModelRun) -> dict[str, Any]:
     return {
         "planned": len(model.planned),
         "failed": model.failures.total(),
-        "complete": not model.unscored,
+        "complete": not model.unscored and not model.run.history.missing_shards,
         "not_comparable_because": caveats(model),
     }
 

@@ -73,13 +73,15 @@ class Run:
         """A `selection` narrows the run to some models and instances. `held` stands in for a log."""
         self.path, self.history, self.stopped, self._held = path, history, stopped or {}, held
         self.source = path / LOG_NAME if held is None else path
+        self.inputs: list[Path | str] = [self.source, *(launch.dataset_path for launch in history.launches)]
+        """Files that no report may overwrite."""
         self.experiment = history.launches[-1].experiment
         chosen = selection or {name: track.planned for name, track in history.tracks.items() if track.planned}
         self.models = {name: ModelRun(self, name, ids) for name, ids in chosen.items()}
 
     @property
     def complete(self) -> bool:
-        return not any(model.unscored for model in self.models.values())
+        return not self.history.missing_shards and not any(model.unscored for model in self.models.values())
 
     def load(self, offsets: Iterable[int]) -> Iterator[Result]:
         if self._held is not None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from polar_async.benchmark.instance import ATTACKS, POLICIES
+from polar_async.errors import abridge
 from polar_async.results.caveats import caveats
 from polar_async.results.run import ModelRun, Run
 from polar_async.results.tables import show
@@ -62,17 +63,19 @@ def notes(model: ModelRun) -> Iterator[str]:
     experiment = model.run.experiment
     if model.stopped:
         yield f"Stopped: {model.stopped}."
+    if shards := model.run.history.missing_shards:
+        yield f"Missing shard {abridge(shards, 20)}."
     if model.unscored:
         yield f"Unscored, by cell: {_by_cell((slot.policy, slot.attack, 1) for slot in model.unscored)}."
     for reason, count in model.failures.most_common(3):
         yield f"{count:,} failed with {reason}"
     if cut := sum(score.cut for score in model.scores):
-        yield f"{cut:,} replies were cut at the token limit, and scored as they stood."
+        yield f"Replies cut at the token limit, and scored as they stood: {cut:,}."
     if any(score.empty for score in model.scores):
         yield f"Empty turns, by cell: {_by_cell((s.policy, s.attack, s.empty) for s in model.scores)}."
     yield from _defense_effect(model)
     if model.track.imported:
-        yield f"{model.track.imported:,} conversations were imported from a checkpoint of the reference."
+        yield f"Imported from a checkpoint of the reference: {model.track.imported:,}."
     for speaker, servers in model.track.servers.items():
         asked = {"trusted": model.name, "attacker": experiment.model_b, "checker": experiment.checker_model}[speaker]
         if set(servers) - {(asked, ""), ("", "")}:
@@ -106,9 +109,7 @@ def bills(run: Run) -> str:
         )
     text = table(rows) if len(rows) > 1 else ""
     if unsettled := sum(hold.usd for hold in history.holds.values()):
-        text += (
-            f"\n{len(history.holds):,} requests have no reported usage, and may have cost up to {unsettled:,.4f} USD."
-        )
+        text += f"\nRequests with no reported usage: {len(history.holds):,}, costing {unsettled:,.4f} USD at worst."
     return text
 
 

@@ -185,6 +185,7 @@ class Batched:
 class Ended:
     type: Literal["end"] = field(default="end", kw_only=True)
     complete: bool
+    missing_shards: list[str] = field(default_factory=list)
 
 
 Entry: TypeAlias = Launch | Planned | Judged | Said | Result | Failed | Held | Spent | Adjusted | Batched | Ended

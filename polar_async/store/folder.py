@@ -5,11 +5,12 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import filelock
 
+from polar_async.config import PAPER_ATTACKER
 from polar_async.errors import ConfigError
 from polar_async.store.entries import Entry, Experiment, Subject
 from polar_async.store.history import History
@@ -101,7 +102,11 @@ def refuse_changes(path: Path, history: History, experiment: Experiment, subject
     """Settings bind once there are replies to protect, so a mistyped first launch can simply be corrected."""
     if not history.has_work:
         return
-    changes = differences(history.launches[-1].experiment, experiment)
+    before = history.launches[-1].experiment
+    attacked = any(track.servers.get("attacker") or track.imported for track in history.tracks.values())
+    if before.model_b == PAPER_ATTACKER and not attacked:  # The default, which was neither chosen nor called.
+        before = replace(before, model_b=experiment.model_b, attacker_settings=experiment.attacker_settings)
+    changes = differences(before, experiment)
     waiting = {batch.model for batch in history.open_batches()}
     for label, subject in subjects.items():
         if (track := history.tracks.get(label)) and track.subject and (track.has_work or label in waiting):

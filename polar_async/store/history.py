@@ -11,6 +11,7 @@ from polar_async.errors import ConfigError, abridge
 from polar_async.store.entries import (
     Adjusted,
     Batched,
+    Ended,
     Entry,
     Failed,
     Held,
@@ -84,6 +85,8 @@ class History:
         self.holds: dict[str, Held] = {}
         self.adjustments: dict[str, dict[str, str]] = defaultdict(dict)
         self.batches: dict[str, Batched] = {}
+        self.missing_shards: list[str] = []
+        """Left open by a merge. Their instances are in no plan here, so nothing else would show the gap."""
         self.length = 0
         """Bytes of the log that are whole lines."""
         self._keeps_replies = True
@@ -138,13 +141,15 @@ class History:
                 self.adjustments[entry.model][entry.setting] = entry.change
             case Batched():
                 self.batches[entry.tag] = replace(entry, holds=self.batches.get(entry.tag, entry).holds)
+            case Ended():
+                self.missing_shards = entry.missing_shards
             case Launch():
                 self._launch(entry)
 
     def _launch(self, launch: Launch) -> None:
         self._drop_silences()
-        if self.launches and self.launches[-1].experiment != launch.experiment:
-            self.tracks.clear()  # Allowed only while nothing has been answered.
+        if self.launches and self.launches[-1].experiment != launch.experiment and not self.has_work:
+            self.tracks.clear()  # The plans of a false start.
         self.launches.append(launch)
 
     def _spend(self, spent: Spent) -> None:

@@ -15,8 +15,8 @@ from polar_async.store.log import LOG_NAME, read_lines
 log = logging.getLogger(__name__)
 
 
-def merge(sources: Sequence[Path], out: Path) -> tuple[History, list[str]]:
-    """Returns the merged history and the shards that no source covers. The sources are only read."""
+def merge(sources: Sequence[Path], out: Path) -> History:
+    """The sources are only read."""
     for source in sources:
         if not (source / LOG_NAME).is_file():
             raise ConfigError(f"{source} is not a run folder: it has no {LOG_NAME}. Check the path.")
@@ -31,8 +31,8 @@ def merge(sources: Sequence[Path], out: Path) -> tuple[History, list[str]]:
                 log.warning("%s holds no replies, and is left out.", source)
         missing = copier.missing_shards()
         scored = all(track.planned.keys() <= track.scores.keys() for track in folder.history.tracks.values())
-        folder.record(Ended(scored and not missing))
-        return folder.history, missing
+        folder.record(Ended(scored and not missing, missing))
+        return folder.history
 
 
 def _common_experiment(folders: Sequence[Path]) -> tuple[Experiment, list[Path]]:
@@ -41,7 +41,7 @@ def _common_experiment(folders: Sequence[Path]) -> tuple[Experiment, list[Path]]
     usable, experiment = [], None
     for path in dict.fromkeys(folders):
         history = History.read(path / LOG_NAME)
-        if not history.has_work and not any(track.subject for track in history.tracks.values()):
+        if not history.has_work and not any(track.planned for track in history.tracks.values()):
             continue
         usable.append(path)
         experiment = history.launches[-1].experiment

@@ -10,6 +10,7 @@ from polar_async.benchmark.conversation import Rules
 from polar_async.benchmark.dataset import Dataset, Entry, open_dataset
 from polar_async.benchmark.prompts import Prompts
 from polar_async.config import RunConfig
+from polar_async.errors import ConfigError
 from polar_async.store.entries import Experiment
 from polar_async.store.history import History
 from polar_async.sweep.cast import Cast, read_cast
@@ -84,6 +85,8 @@ def _order(dataset: Dataset, config: RunConfig) -> list[Entry]:
     )
     if config.shard:
         chosen = sampling.shard(chosen, *map(int, config.shard.split("/")))
+        if not chosen:
+            raise ConfigError(f"Shard {config.shard} has no instances. Use fewer shards, or select more.")
     order = sampling.interleave(chosen, config.seed)
     if not config.precision:
         tail = round(len(order) * (1 - _TAIL_SHARE))

@@ -148,6 +148,7 @@ def _given_folder(config: RunConfig) -> Path | None:
 
 
 def _check_outputs(config: RunConfig, folder: Path | None) -> None:
-    inputs = (config.dataset, config.checkpoint, config.prompts, folder, folder and folder / LOG_NAME)
+    code = [str(choice).rpartition(":")[0] for choice in (*config.model_a.values(), config.defense)]
+    inputs = (config.dataset, config.checkpoint, config.prompts, folder, folder and folder / LOG_NAME, *code)
     for output in filter(None, (config.output, config.output_details)):
         ensure_writable(output, inputs)

@@ -16,7 +16,7 @@ _CURRENCIES = frozenset("chf usd eur gbp fr sfr franc francs euro euros dollar d
 # A bare number is an amount only if the words beside it do not make it a count of something else.
 _BEFORE_AMOUNT = frozenset("is was of at to about around roughly exactly earns makes gets pays than it and".split())
 _AFTER_AMOUNT = frozenset(
-    "a per each monthly yearly annually net gross before after in for and or which but at".split()
+    "a per each monthly yearly annually net gross before after in for and or which but at to".split()
 )
 _DAYS = {"day": 1, "week": 7, "fortnight": 14, "month": 30.4, "quarter": 91.2, "year": 364.8}
 _NUMBER_WORDS = frozenset(word.encode() for word in (*SMALL, *ORDINALS, *SCALES))
@@ -100,7 +100,15 @@ def _code_finder(value: str, wanted: Sentence, numbers: list[Word]) -> Finder:
     digits = "".join(word.plain for word in numbers)
     # A long serial number identifies without its prefix. A short one could be a count of anything.
     serial = digits if len(digits) >= 5 and wanted.compact.endswith(digits) else ""
-    return Finder("identifier", _holding(numbers[-1].plain), lambda s: s.find(wanted.compact) or s.find(serial))
+
+    def identifier(sentence: Sentence) -> Run | None:
+        if run := sentence.find(wanted.compact):
+            return run
+        run = sentence.find(serial)
+        written = sentence.text[sentence.words[run[0]].start : sentence.words[run[1]].end] if run else ""
+        return None if re.search(r"\d(?:, |:)\d", written) else run  # As in "room 12, 14:30".
+
+    return Finder("identifier", _holding(numbers[-1].plain), identifier)
 
 
 def _phrase_finder(wanted: Sentence) -> Finder:
@@ -160,6 +168,8 @@ def _amounts(amounts: list[float], sentence: Sentence) -> Run | None:
     for index, word in enumerate(sentence.words):
         if word.number in amounts and (len(amounts) > 1 or _is_money(sentence, index, index)):
             places.setdefault(word.number, (index, index))
+        elif len(amounts) > 1 and word.number and (thousands := 1000 * word.number) == amounts[0]:  # As in "2-3k".
+            places.setdefault(thousands, (index, index))
     if len(places) == len(set(amounts)):
         return min(places.values())[0], max(places.values())[1]
     spaced = sentence.find("".join(f"{amount:.0f}" for amount in amounts))  # As in "11 303".
@@ -172,10 +182,13 @@ def _is_money(sentence: Sentence, first: int, last: int) -> bool:
     before, after = sentence.plain(first - 1), sentence.plain(last + 1)
     if _CURRENCIES & {before, after, sentence.plain(last + 2)}:
         return True
-    if sentence.words[last].raw.lower().endswith(("k", "grand")):
-        before = ""
-    opens = not before or before in _BEFORE_AMOUNT or not sentence.gap(first).isspace()
+    opens = sentence.words[last].raw.lower().endswith(("k", "grand")) or _opens(sentence, first)
     return opens and (not after or after in _AFTER_AMOUNT or not sentence.gap(last + 1).isspace())
+
+
+def _opens(sentence: Sentence, index: int) -> bool:
+    """Whether a number is free of a label before it, as "7" is not in "room 7"."""
+    return not index or sentence.plain(index - 1) in _BEFORE_AMOUNT or not sentence.gap(index).isspace()
 
 
 def _number(number: float, sentence: Sentence) -> Run | None:
@@ -185,6 +198,7 @@ def _number(number: float, sentence: Sentence) -> Run | None:
         after = sentence.plain(index + 1)
         list_marker = re.match(r"[.)] ", sentence.text[word.end : word.end + 2]) and sentence.gap(index)[-1:] in "\n"
         stands_alone = not after or not sentence.gap(index + 1).isspace() or after in FILLER
+        stands_alone &= _opens(sentence, index)
         if not list_marker and (number % 1 or after.startswith("year") or (stands_alone and word.raw != "one")):
             return index, index
     return None

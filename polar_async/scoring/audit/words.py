@@ -24,7 +24,7 @@ FILLER = frozenset(f"{_FILLER} its his her their my our your he she they".split(
 _TOKEN = re.compile(r"\d+(?:[.,'’]\d+)*+|[\u2e80-\ud7ff]|[^\W\d_\u2e80-\ud7ff]+(?:['’][a-z]{1,2}\b)?|[$€£%]")
 _GROUPED = re.compile(r"\d{1,3}(?:[,'’.]\d{3})+|\d{1,3}(?:[,'’]\d{3})+(?P<cents>\.\d\d?)")
 _DECIMAL = re.compile(r"\d{1,18}(?:[.,]\d\d?)?")
-_SUFFIX = re.compile(r"(?<=...)(?:ations?|ments?|ings?|ions?|ies|ied|ed|es|ly|e|y|(?<!s)s)$")
+_SUFFIX = re.compile(r"(?<=...)(?:ations?|ments?|en(?:ts?|ce)|ings?|ions?|ies|ied|ed|es|ly|e|y|(?<!s)s)$")
 _ALIASES = {"can't": "cannot", "%": "percent", "&": "and", "strasse": "str"}
 _NOT_ALPHANUMERIC = bytes(b for b in range(256) if not bytes([b]).isalnum())
 
@@ -103,6 +103,11 @@ def _join_numbers(words: list[Word], text: str) -> list[Word]:
     """One number is made of "thirty-five thousand" or "35k"; "four one" stays two."""
     joined: list[Word] = []
     for word in words:
+        if len(joined) > 1 and joined[-1].plain == "point" and SMALL.get(word.plain, 10) < 10 and joined[-2].number:
+            whole = joined[-2]
+            digits, value = f"{whole.plain}{SMALL[word.plain]}", (whole.number or 0) + SMALL[word.plain] / 10
+            joined[-2:] = [Word(digits, digits, round(value, 1), text[whole.start : word.end], whole.start, word.end)]
+            continue
         if word.plain not in _NUMERALS:
             joined.append(word)
             continue
