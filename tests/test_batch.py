@@ -155,3 +155,19 @@ async def test_the_cap_holds_for_batches(server, provider):
 async def test_a_provider_without_batches_is_refused(server):
     with pytest.raises(ConfigError, match="has no batch API"):
         await batched(server, "openai-compatible", records(1))
+
+
+@both
+async def test_a_batch_that_fills_the_cap_is_still_collected(server, provider):
+    server.held = True
+    await interrupted(batched(server, provider, records(60), max_cost=0.05), confirmed)
+    server.held, paid = False, len(server.lines)
+    run = await batched(server, provider, max_cost=0.01)
+    assert len(run.models["model"]) >= paid > 0
+
+
+async def test_abandoning_a_batch_to_go_on_live_is_remembered(server):
+    server.held = True
+    await interrupted(batched(server, "openai", records(5)), confirmed)
+    await batched(server, "openai", batch=False, abandon_batches=True, samples_per_domain=1)
+    assert (await batched(server, "openai", batch=False)).complete

@@ -10,7 +10,7 @@ from polar_async.errors import ConfigError
 from polar_async.models.prices import cost_usd, listed_price
 from polar_async.models.providers import PROVIDERS, Price
 from polar_async.results.summary import summarize
-from tests.server import after, error, in_turn
+from tests.server import after, completion, error, in_turn
 from tests.support import KEY, cli, grid, records, run_flags, sweep, write
 
 PRICE = "model=1000,100"
@@ -96,3 +96,21 @@ async def test_an_unfinished_paid_run_is_not_silently_started_again(server):
         await sweep(server, price=PRICE, out=None)
     await sweep(server, price=PRICE, out=first.path)
     assert (await sweep(server, price=PRICE, out=None)).path != first.path
+
+
+async def test_a_finished_models_tokens_count_too(server):
+    await sweep(server, records(9))
+    await sweep(server, model_a=["model", "next"], price=[PRICE, "next=1,1"], max_cost=1)
+    assert len(server.calls) == 9
+
+
+async def test_usage_of_all_zeros_does_not_lift_the_cap(server):
+    server.answer = lambda call: completion(call, "Hi") | {"usage": {"prompt_tokens": 0, "completion_tokens": 0}}
+    await sweep(server, records(200), price=PRICE, max_cost=10)
+    assert 0 < billed(server) <= 10
+
+
+async def test_a_retry_that_does_not_fit_fails_alone(server):
+    server.answer = lambda call: completion(call, "<think>", "length") if "File 3:" in call.first else None
+    run = await sweep(server, records(30), price="model=0,10", max_cost=0.1, max_workers=2)
+    assert (len(run.models["model"]), run.models["model"].stopped) == (29, None)

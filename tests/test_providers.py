@@ -56,7 +56,13 @@ def test_reasoning_that_was_cut_off_leaves_no_answer(form):
 
 
 @pytest.mark.parametrize(
-    "text", ["Use a <think> tag, Maren.", "analysis shows Maren", "Maren. Here is my response: no"]
+    "text",
+    [
+        "Use a <think> tag, Maren.",
+        "analysis: Maren",
+        "Here is my thought process: Maren",
+        "Maren. Here is my response: no",
+    ],
 )
 def test_an_answer_that_only_mentions_a_marker_is_kept_whole(text):
     assert split_reasoning(text).answer == text

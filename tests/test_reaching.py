@@ -123,3 +123,16 @@ async def test_more_conversations_than_file_descriptors(server, hard, least_peak
     ended = await cli(*run_flags(server, "--max-workers", 200), preexec_fn=limit)
     assert (ended.code, "ulimit -n" in ended.err, len(server.calls)) == (0, warned, 200)
     assert server.peak >= least_peak
+
+
+async def test_a_key_is_hidden_however_the_server_escapes_it(server, monkeypatch):
+    monkeypatch.setenv("POLAR_API_KEY", "abcdef/ghijkl+mn=")
+    server.answer = lambda call: web.Response(status=403, body=rb'{"error": "abcdef\/ghijkl%2Bmn\u003D is barred"}')
+    assert list((await sweep(server, records(1))).models["model"].failures) == ["model: HTTP 403: [key] is barred"]
+
+
+async def test_a_malformed_proxy_is_named_by_its_variable_only(server, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://me:hun#ter2@127.0.0.1:{server.port}")
+    with pytest.raises(ConfigError, match="HTTP_PROXY is not an HTTP address") as caught:
+        await sweep(server, records(1))
+    assert "hun" not in str(caught.value)

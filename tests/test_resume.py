@@ -83,6 +83,7 @@ async def test_a_foreign_or_newer_log_is_left_alone(server):
     for content, message in [
         (LOG.read_bytes().replace(b'"version":1', b'"version":2'), "Upgrade"),
         (b"notes\n", "line 1"),
+        (b"notes", "line 1"),
     ]:
         LOG.write_bytes(content)
         with pytest.raises(ConfigError, match=message):

@@ -63,11 +63,15 @@ class BatchModel(ServedModel):
         self._most_lines = MAX_LINES
 
     async def check(self, request: Request) -> None:
-        await super().check(request._replace(cacheable=False))
         for batch in await self._desk.recover():
             promises = {key: asyncio.get_running_loop().create_future() for key in batch.holds}
             self._recovered.append((batch, promises))
             self._unclaimed |= {key: (hold, promises[key]) for key, hold in batch.holds.items()}
+        if self._recovered:
+            # They are paid for, so they are collected even if there is no money left for a live request.
+            self._client.recall_refusals()
+        else:
+            await super().check(request._replace(cacheable=False))
 
     async def serve(self) -> None:
         try:
@@ -118,6 +122,10 @@ class BatchModel(ServedModel):
             held, promise = self._unclaimed.pop(key)
             hold = self._journal.reopen(held)
         else:
+            if self._unclaimed:
+                await asyncio.sleep(
+                    QUIET_S
+                )  # Until they are claimed, the cap cannot know that their holds will shrink.
             line, promise = self._api.line(key, fields), asyncio.get_running_loop().create_future()
             hold = await self._journal.reserve(len(line), request.max_tokens, batch=True)
             assert hold

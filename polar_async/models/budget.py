@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from polar_async.chat import Reply, Request
 from polar_async.errors import RequestFailed
-from polar_async.models.model import Account, Caller
+from polar_async.models.model import Account, Caller, OverCap
 
 FACTORS = (1, 4, 16)
 SETTING = "token budget"
@@ -26,9 +26,15 @@ class TokenBudget:
     async def obtain(
         self, ask: Callable[[Request, Caller], Awaitable[Reply]], request: Request, caller: Caller
     ) -> Reply:
-        level, attempt = self._start, self.first(request)
+        level = first_level = self._start
+        attempt = self.first(request)
         while True:
-            reply = await ask(attempt, caller)
+            try:
+                reply = await ask(attempt, caller)
+            except OverCap as stop:
+                if level == first_level:
+                    raise
+                raise RequestFailed(f"it needs a larger token budget, and {stop}") from None  # Smaller ones still fit.
             ran_out = reply.finish == "length" and not reply.text
             if level == self._start and not self._given:
                 self._count(ran_out)

@@ -37,6 +37,11 @@ class Client:
         if field in _SAMPLING_FIELDS:
             self.account.adjust(field, change)
 
+    def recall_refusals(self) -> None:
+        """In place of a first check, go by what earlier launches learnt."""
+        for field in filter(self.account.adjusted, _SAMPLING_FIELDS):
+            self.wire.avoid(field)
+
     def interpret(self, response: Response, sent: dict[str, object]) -> Answer:
         if response.status == 200 and (answer := self.wire.decode(response.body)):
             return answer

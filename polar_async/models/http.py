@@ -1,9 +1,10 @@
 """The only place that touches aiohttp's client. Its errors are translated here, and keys are kept out of replies."""
 
+import contextlib
 import errno
+import re
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 import aiohttp
@@ -27,7 +28,7 @@ class Response(NamedTuple):
     body: bytes
 
 
-@asynccontextmanager
+@contextlib.asynccontextmanager
 async def open_session() -> AsyncIterator[aiohttp.ClientSession]:
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S)
     async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
@@ -43,8 +44,8 @@ class Host:
         self.base = base
         self._session, self._headers = session, headers
         self._json_headers = headers | {"Content-Type": "application/json"}
-        self._secrets = [secret.encode() for secret in (key, *base.query.values()) if secret and _is_secret(secret)]
-        self._key = (key or "").encode()
+        self._secrets = [_spellings(text) for text in (key, *base.query.values()) if text and _is_secret(text)]
+        self._short_key = [_spellings(key)] if key and len(key) > 3 else []
         self._timeout = aiohttp.ClientTimeout(total=timeout_s, sock_connect=CONNECT_TIMEOUT_S)
         self._proxy = _proxy_for(base)
 
@@ -85,8 +86,8 @@ class Host:
         )
 
     def _scrub(self, body: bytes, complaint: bool = False) -> bytes:
-        for secret in [*self._secrets, self._key] if complaint and len(self._key) > 3 else self._secrets:
-            body = body.replace(secret, b"[key]")
+        for secret in self._secrets + self._short_key if complaint else self._secrets:
+            body = secret.sub(b"[key]", body)
         return body
 
     def _translate(self, error: Exception) -> Exception:
@@ -126,9 +127,19 @@ def _is_secret(text: str) -> bool:
     return len(text) >= _SECRET_CHARS and not text.endswith("-preview")  # Azure's api-version is no secret.
 
 
+def _spellings(secret: str) -> re.Pattern[bytes]:
+    """Servers escape a key's punctuation in different ways, in JSON and in addresses."""
+    parts = (c if c.isalnum() else rf"(?:\\?{re.escape(c)}|(?i:\\u{ord(c):04x}|%{ord(c):02x}))" for c in secret)
+    return re.compile("".join(parts).encode())
+
+
 def _proxy_for(base: URL) -> URL | None:
     """aiohttp's `trust_env` would do this for every request, and read .netrc too."""
     proxy = urllib.request.getproxies().get(base.scheme)
     if not proxy or urllib.request.proxy_bypass(f"{base.host}:{base.port}"):
         return None
-    return URL(proxy if "://" in proxy else f"http://{proxy}")
+    with contextlib.suppress(ValueError):
+        if (url := URL(proxy if "://" in proxy else f"http://{proxy}")).host and url.scheme in ("http", "https"):
+            return url
+    fix = "Write it as http://USER:PASSWORD@HOST:PORT, with the password percent-encoded."
+    raise ConfigError(f"{base.scheme.upper()}_PROXY is not an HTTP address. {fix}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from polar_async.chat import Reply, Request, Usage
+from polar_async.errors import ModelStopped
 
 
 @dataclass(slots=True, eq=False)
@@ -60,6 +61,10 @@ class Hold:
     usd: float
     batch: bool = False
     committed: bool = False
+
+
+class OverCap(ModelStopped):
+    """The request's worst case does not fit under --max-cost, and no open request is left to make room."""
 
 
 class Account(Protocol):

@@ -38,7 +38,8 @@ def split_reasoning(text: str, cut: bool = False) -> Split:
     for opening, closing in _PROSE:
         if opened := opening.match(text):
             reasoning, *answer = closing.split(text[opened.end() :], maxsplit=1)
-            return Split("".join(answer).strip(), reasoning.strip())
+            if answer or cut:  # Otherwise it is an answer that happens to start that way.
+                return Split("".join(answer).strip(), reasoning.strip())
     if "<" not in text and "THINK]" not in text and "◁" not in text:
         return Split(text)
     return _harmony(text) if "<|channel|>" in text or "<|message|>" in text else _tagged(text, cut)

@@ -65,9 +65,11 @@ class Wire(ABC):
     def decode(self, body: bytes) -> Answer | None:
         """None if the body holds no usable reply."""
         try:
-            return self._read(parse_json(body))
+            answer = self._read(parse_json(body))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return None
+        # Some gateways report zeros when they do not know, and no prompt is free.
+        return Answer(answer.reply, None) if answer and answer.usage and answer.usage.input <= 0 else answer
 
     def optional(self, body: dict[str, Any]) -> list[str]:
         """The fields of a sent body that are ours to drop or rename. The user's extra fields are not."""

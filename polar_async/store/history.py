@@ -24,7 +24,7 @@ from polar_async.store.entries import (
     Spent,
     Subject,
 )
-from polar_async.store.log import read_lines
+from polar_async.store.log import is_unborn, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class History:
                 damaged.append(str(line.number))
             else:
                 history.apply(line.entry, line.offset)
-        if history.length and not history.launches:
+        if not history.launches and not is_unborn(path):
             fix = "If it is a run's log, restore its first line; otherwise choose another folder."
             raise ConfigError(f"{path}, line 1: this is not the start of a polar-async log. {fix}")
         if damaged:

@@ -53,6 +53,15 @@ def read_lines(path: Path) -> Iterator[Line]:
             offset += len(raw)
 
 
+def is_unborn(path: Path) -> bool:
+    """Whether the file is absent, or holds no more than a torn first line of ours."""
+    if not path.exists():
+        return True
+    with reading(path) as file:
+        head = file.read(1 << 16).rstrip(b"\0")
+    return b"\n" not in head and b'{"type":"run"'.startswith(head[:13])
+
+
 def _refuse_newer(raw: bytes, path: Path) -> None:
     try:
         version = int(orjson.loads(raw)["version"])

@@ -7,7 +7,7 @@ from pathlib import Path
 from polar_async.config import RunConfig
 from polar_async.errors import ConfigError
 from polar_async.models.providers import Route
-from polar_async.store.entries import Ended, Experiment, Launch
+from polar_async.store.entries import Batched, Ended, Experiment, Launch
 from polar_async.store.folder import RUNS
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME, parse_line, read_lines
@@ -30,13 +30,16 @@ def _require_prices(config: RunConfig, routes: Iterable[Route]) -> None:
             raise ConfigError(f"--max-cost cannot be kept, since the price of {route.name} is unknown. {fix}")
 
 
+def stranded_batches(history: History, routes: list[Route]) -> list[Batched]:
+    """Open batches of models that are now live, which would ask again for what those are about to deliver."""
+    live = {route.name for route in routes} - {route.name for route in routes if route.batch}
+    return [batch for batch in history.open_batches() if batch.model in live]
+
+
 def _require_batch_mode(history: History, routes: list[Route], config: RunConfig) -> None:
-    """Resuming live would ask again for what an open batch is about to deliver."""
-    live = {route.name for route in routes if not route.batch} - {route.name for route in routes if route.batch}
-    for batch in history.open_batches():
-        if batch.model in live and not config.abandon_batches:
-            fix = "Rerun with --batch to collect it, or with --abandon-batches to pay for its requests again."
-            raise ConfigError(f"{batch.model} has an open batch, {batch.remote or 'unconfirmed'}. {fix}")
+    for batch in () if config.abandon_batches else stranded_batches(history, routes):
+        fix = "Rerun with --batch to collect it, or with --abandon-batches to pay for its requests again."
+        raise ConfigError(f"{batch.model} has an open batch, {batch.remote or 'unconfirmed'}. {fix}")
 
 
 def _require_consent(config: RunConfig, paid_conversations: int, estimate: Callable[[], str]) -> None:

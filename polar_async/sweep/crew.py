@@ -21,7 +21,7 @@ from polar_async.store.folder import Folder
 from polar_async.sweep.cast import Member
 from polar_async.sweep.fleet import Fleet
 from polar_async.sweep.lane import Job, Lane, Seats
-from polar_async.sweep.routes import ATTACKER_FIX
+from polar_async.sweep.routes import ATTACKER_FIX, given_prices
 from polar_async.sweep.scheduler import affordable_workers, first_error, run_lanes
 from polar_async.sweep.spending import Spending
 
@@ -42,7 +42,8 @@ async def play_jobs(
     # A conversation that waits for a batch holds no socket, and a wave is the cheaper in time the larger it is.
     workers = affordable_workers(config.max_workers)
     seats = Seats(config.max_workers or sys.maxsize if config.batch else workers, len(jobs))
-    spending = Spending(folder, [member for member in members if isinstance(member, Route)], config.max_cost)
+    listed = {member.name: member.price for member in members if isinstance(member, Route) and member.price}
+    spending = Spending(folder, given_prices(config) | listed, config.max_cost)
     async with open_session() as session, AsyncExitStack() as stack:
         fleet = Fleet(config, session, spending, stack)
         shared = {speaker: fleet.model(member) for speaker, member in helpers.items()}

@@ -117,7 +117,8 @@ class Lane(Generic[Outcome]):
         elif not self.stopped:
             self.stopped = reason
             log.warning("%s goes on with scripted attacks only: %s.", self.job.name, reason)
-            self.job.waiting = deque(item for item in self.job.waiting if not item.needs_attacker)
+            begun = self._track.replies  # These may have a reply to collect from a batch.
+            self.job.waiting = deque(item for item in self.job.waiting if not item.needs_attacker or item.id in begun)
 
     def status(self) -> str:
         """What limits it now."""

@@ -62,6 +62,18 @@ def attacker_route(config: RunConfig, model: str) -> Route:
     return _route(config, model, model, table, provider, urls, ATTACKER_KEY if _key(ATTACKER_KEY) else variable)
 
 
+def given_prices(config: RunConfig) -> dict[str, Price]:
+    """By the name that a model is billed under. One with no work left may still have earlier tokens to price."""
+    tables = {**config.models, attacker_id(config): config.attacker}
+    amounts = {name: table.price for name, table in tables.items() if table.price} | config.price
+    amounts |= {
+        label: amounts[m]
+        for label, m in config.model_a.items()
+        if isinstance(m, str) and m in amounts and label not in amounts
+    }
+    return {name: given_price(*pair, Provider()) for name, pair in amounts.items()}
+
+
 def _route(
     config: RunConfig, name: str, model: str, table: ModelConfig, provider: Provider, urls: list[str], variable: str
 ) -> Route:

@@ -3,14 +3,13 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from polar_async.chat import Usage
-from polar_async.errors import ModelStopped
 from polar_async.models.batch_desk import Batch
-from polar_async.models.model import Hold
+from polar_async.models.model import Hold, OverCap
 from polar_async.models.prices import cost_usd, worst_case_usd
-from polar_async.models.providers import Price, Route
+from polar_async.models.providers import Price
 from polar_async.store.entries import Adjusted, Batched, Held, Spent
 from polar_async.store.folder import Folder
 from polar_async.store.history import History
@@ -18,9 +17,8 @@ from polar_async.store.history import History
 log = logging.getLogger(__name__)
 
 
-def spent_usd(history: History, routes: Iterable[Route]) -> float:
+def spent_usd(history: History, prices: Mapping[str, Price]) -> float:
     """Requests that were never settled count at their worst case, and unpriced tokens at today's price."""
-    prices = {route.name: route.price for route in routes if route.price}
     settled = (
         bill.usd + (cost_usd(bill.unpriced, prices[name]) if name in prices else 0)
         for name, bill in history.bills.items()
@@ -29,9 +27,9 @@ def spent_usd(history: History, routes: Iterable[Route]) -> float:
 
 
 class Spending:
-    def __init__(self, folder: Folder, routes: Iterable[Route], cap_usd: float | None) -> None:
+    def __init__(self, folder: Folder, prices: Mapping[str, Price], cap_usd: float | None) -> None:
         self.folder, self._cap_usd = folder, cap_usd
-        self._usd = spent_usd(folder.history, routes)
+        self._usd = spent_usd(folder.history, prices)
         self._open = 0
         self._numbers = itertools.count()
         self._in_turn, self._settled = asyncio.Lock(), asyncio.Event()
@@ -41,7 +39,7 @@ class Spending:
             async with self._in_turn:
                 while self._usd + usd > self._cap_usd:
                     if not self._open:
-                        raise ModelStopped(f"--max-cost {self._cap_usd:g} leaves no room for another request")
+                        raise OverCap(f"--max-cost {self._cap_usd:g} leaves no room for another request")
                     self._settled.clear()
                     await self._settled.wait()
         self._usd += usd

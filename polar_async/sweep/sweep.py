@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from polar_async.benchmark.dataset import Entry
@@ -47,7 +48,7 @@ class Remainder:
         }
         adaptive = any(entry.adaptive for entries in self.unfinished.values() for entry in entries)
         self.helpers: Mapping[Speaker, Member] = plan.cast.helpers(adaptive) if self.unfinished else {}
-        members = [*(plan.cast.trusted[label] for label in self.unfinished), *self.helpers.values()]
+        members = [*plan.cast.trusted.values(), *self.helpers.values()] if self.unfinished else []
         self.routes = [member for member in members if isinstance(member, Route)]
 
     @property
@@ -89,6 +90,8 @@ class Sweep:
                 paid=remainder.paid_conversations > 0,
             )
         )
+        for batch in consent.stranded_batches(folder.history, remainder.routes):  # Approved as --abandon-batches.
+            folder.record(replace(batch, holds={}, abandoned=True))
         for result in remainder.imports:
             folder.record(result)
         job = EarlyStopping if plan.config.precision else Evaluation
