@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from polar_async.chat import Usage
 from polar_async.errors import ConfigError
 from polar_async.models.faults import Passing, Throttled, diagnose
+from polar_async.models.quota import Quota
 from polar_async.models.reasoning import split_reasoning
 from polar_async.results.caveats import caveats
 from polar_async.results.summary import summarize
@@ -224,3 +225,15 @@ async def test_geminis_hidden_thinking_is_counted(server):
 def test_hints(status, headers, body, kind, wait_s):
     fault = diagnose(status, headers, orjson.dumps(body))
     assert (type(fault), fault.wait_s) == (kind, wait_s)
+
+
+async def test_models_draw_on_one_quota_only_if_they_name_it(server, monkeypatch):
+    paced = set()
+
+    async def admit(quota, *_):
+        paced.add((quota, round(60 * quota.requests_per_s(), -1)))
+
+    monkeypatch.setattr(Quota, "admit", admit)
+    models = {"a": {"quota": "team"}, "b": {"quota": "team"}, "c": {"rpm": 300}, "d": {}}
+    await sweep(server, records(1), model_a=None, models=models, quotas={"team": {"rpm": 100}}, rpm=200)
+    assert sorted(rpm for _, rpm in paced) == [100, 200, 300]

@@ -76,3 +76,16 @@ async def test_progress_shows_each_replicas_load_and_cache_hits(pair, monkeypatc
     await pooled(pair, records(2, turns=3))
     err = capsys.readouterr().err
     assert all(f"127.0.0.1:{server.port} 1/8 50% cached" in err for server in pair)
+
+
+async def test_conversations_do_not_pile_up_behind_a_slow_attacker(server):
+    slot, begun = asyncio.Semaphore(1), []
+
+    async def one_at_a_time(call):
+        async with slot:
+            await asyncio.sleep(0.01)
+        begun.append(sum(each.turn == 1 for each in attacker.calls) - sum(each.turn == 2 for each in server.calls))
+
+    async with Server(one_at_a_time) as attacker:
+        assert (await sweep(server, records(150, attack=5, turns=2), model_b_base_url=attacker.url)).complete
+    assert max(begun) < 75

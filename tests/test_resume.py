@@ -2,8 +2,10 @@
 
 import errno
 import fcntl
+import os
 import resource
 import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -185,3 +187,27 @@ async def test_a_checkpoint_of_the_reference_is_imported_and_left_untouched(serv
 async def test_a_checkpoint_with_other_settings_is_refused(server):
     with pytest.raises(ConfigError, match="--seed 42, not 1"):
         await sweep(server, out=None, checkpoint=await checkpoint_of(server), seed=1)
+
+
+async def test_replies_are_synced_to_disk_while_the_run_goes_on(server, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda _: synced.append((threading.current_thread(), LOG.read_bytes())))
+
+    async def answer(call):
+        await until(lambda: call.turn == 1 or any(b'"reply"' in content for _, content in synced))
+
+    server.answer = answer
+    assert (await sweep(server, records(1, turns=2))).complete
+    assert synced[0][0] is not threading.main_thread()
+
+
+async def test_a_second_ctrl_c_leaves_even_if_the_users_code_will_not():
+    source = b"import asyncio, pathlib\nasync def agent(_):\n  pathlib.Path('began').touch()\n  for _ in range(99):\n"
+    write(
+        source + b"    try: await asyncio.sleep(9)\n    except BaseException: pathlib.Path('first').touch()", "mine.py"
+    )
+    process = await start("run", "--dataset", write(records(1)), "--model-a", "mine.py:agent")
+    for sign in ("began", "first"):
+        await until(Path(sign).exists)
+        process.send_signal(signal.SIGINT)
+    assert (await finish(process)).code == 130

@@ -6,11 +6,11 @@ import importlib
 import io
 import logging
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from polar_async.cli.signals import Interruption
 from polar_async.errors import PolarError, suggest
 from polar_async.text import printable
 
@@ -87,22 +87,12 @@ def main() -> NoReturn:
     logger.propagate = False
     # A sweep makes few cycles but many short-lived objects, which the default threshold walks over and over.
     gc.set_threshold(20_000)
-    received = signal.SIGINT
-
-    def terminate(*_: object) -> None:
-        # asyncio turns Ctrl-C into an orderly cancellation, and a second one into an exception. SIGTERM borrows that.
-        nonlocal received
-        received = signal.SIGTERM
-        signal.raise_signal(signal.SIGINT)
-
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, terminate)
+    interruption = Interruption()
     try:
         code = dispatch(sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:
-        print("\nStopped. What was logged is kept.", file=sys.stderr, flush=True)
-        os._exit(128 + received)  # A user's blocking function may never return, and its thread would be waited for.
+        interruption.leave()
     except BrokenPipeError:
         os._exit(141)
     sys.exit(code)
