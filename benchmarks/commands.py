@@ -48,10 +48,10 @@ async def column(folder: Path, count: int, words: int, models: int) -> dict[str,
         await cli("run --dry-run", *sweep, "--dry-run")
         await cli("run", *sweep)
         with (run / "log.jsonl").open("r+b") as log:
-            log.truncate(log.seek(0, 2) - min(1_000_000, log.tell() // 2))
+            log.truncate(log.seek(0, 2) - min(1_000_000, log.tell() * 2 // 3))
         server.first, began = 0, time.monotonic()
         await cli("run, nearly finished", *sweep)
-        cells["… its first request"] = f"{server.first - began:.1f} s"
+        cells["… its first request"] = f"{server.first - began:.1f} s" if server.first else "none needed"
         if models == 1:
             settings = {"dataset": str(dataset), "base_url": server.url, "model_a": "m0", "model_b": "attacker"}
             await api("evaluate", f"evaluate(out={str(folder / 'api')!r}, **{settings})")

@@ -21,6 +21,11 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def slug(label: str) -> str:
+    """A short part of a file name that is legal everywhere."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", label)[-40:].strip("-")
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"

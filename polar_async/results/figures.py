@@ -1,8 +1,8 @@
 """The paper's two plots. Policies and attacks are categories, so nothing is drawn as a trend."""
 
+import gc
 import io
 import math
-import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +14,7 @@ from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.files import replacing
 from polar_async.results.leaderboard import PUBLISHED
 from polar_async.results.run import Group
-from polar_async.text import one_line
+from polar_async.text import one_line, slug
 
 # A model's name is text, even between dollar signs.
 _STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
@@ -24,15 +24,19 @@ _MARKERS = "osD^v"
 def write_figures(folder: Path, models: Mapping[str, Group], published: bool) -> list[Path]:
     scored = {label: model for label, model in models.items() if model}
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figures = {"privacy-utility": _trade_off(scored, published)}
+        paths = _save(_trade_off(scored, published), folder / "privacy-utility")
         for number, (label, model) in enumerate(scored.items(), 1):
-            figures[f"surfaces-{number}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[-40:].strip('-')}"] = _surfaces(
-                label, model
-            )
-        paths = [folder / f"{name}.{kind}" for name in figures for kind in ("png", "pdf")]
-        for path in paths:
-            with replacing(path) as file:
-                file.write(_render(figures[path.stem], path.suffix[1:]))
+            paths += _save(_surfaces(label, model), folder / f"surfaces-{number}-{slug(label)}")
+    return paths
+
+
+def _save(figure: Figure, stem: Path) -> list[Path]:
+    paths = [stem.with_suffix(suffix) for suffix in (".png", ".pdf")]
+    for path in paths:
+        with replacing(path) as file:
+            file.write(_render(figure, path.suffix[1:]))
+    figure.clear()
+    gc.collect(1)  # A figure's pixels hang in reference cycles, and many models' would add up.
     return paths
 
 

@@ -1,7 +1,6 @@
 """A run folder that is open for writing: locked against other processes, and never mixing experiments."""
 
 import errno
-import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -15,6 +14,7 @@ from polar_async.errors import ConfigError
 from polar_async.store.entries import Entry, Experiment, Subject
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME, LogWriter
+from polar_async.text import slug
 
 RUNS = Path("runs")
 _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP)
@@ -72,7 +72,7 @@ def _acquire(marker: Path) -> filelock.BaseFileLock:
 
 def new_folder(label: str) -> Path:
     """A fresh folder under `runs/`, with a name that is legal everywhere."""
-    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[-40:].strip('-')}".rstrip("-")
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug(label)}".rstrip("-")
     number = 1
     while True:
         path = RUNS / (name if number == 1 else f"{name}-{number}")
