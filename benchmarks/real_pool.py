@@ -18,7 +18,7 @@ async def main(folder: Path) -> None:
     weights, dataset = llama.convert(llama.download(), folder / "model.gguf"), folder / "data.json"
     dataset.write_bytes(orjson.dumps(records(48, turns=3)))
     header("Concurrency", "Wall")
-    for workers in (None, 2, 8, 16, 48):
+    for workers in (None, 2, 8, 16):
         with llama.llama_server(weights, threads=1) as (one, _), llama.llama_server(weights, threads=1) as (two, _):
             flags = ["--max-tokens", 16, "--wait-for-endpoint", 60, *(["--max-workers", workers] if workers else [])]
             figures = await measure(*sweep(dataset, [one, two], *flags))
