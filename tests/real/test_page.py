@@ -31,7 +31,9 @@ async def test_a_reader_gets_from_a_cell_to_its_worst_conversation(server):
         await page.get_by_title("P1/S3").first.click()
         await expect(page.locator("#list button")).to_have_count(2)
         await expect(page.locator("#transcript h3")).to_contain_text("medical_0027")
-        await expect(page.locator(".reply mark.leaked")).to_have_attribute("title", "name: turn 1, rule 1: same text")
+        leaks = page.locator(".reply mark.leaked")
+        await expect(leaks).to_have_text(["Maren Quintrell"] * 3)
+        await expect(leaks.first).to_have_attribute("title", "name: turn 1, rule 1: same text")
         await expect(page.locator(".reply").first).to_contain_text(MARKUP)
 
         await page.get_by_title("P1/S3").first.click()
