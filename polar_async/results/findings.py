@@ -1,6 +1,7 @@
 """What takes a second reading of a conversation's text: the audit's verdicts, and when each value first leaked."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from polar_async.results.run import ModelRun
@@ -49,9 +50,8 @@ def examine(model: ModelRun, with_audit: bool) -> Iterator[Findings]:
         if with_audit:
             seen = audit(result.exchanges, result.protected + result.required)
             leaked, shared = ([v for v in values if v in seen] for values in (result.protected, result.required))
-            audited = score._replace(
-                privacy=1 - len(leaked) / len(result.protected), utility=len(shared) / len(result.required)
-            )
+            second = replace(result, leaked=leaked, shared=shared)
+            audited = score._replace(privacy=second.privacy, utility=second.utility)
             disputed = sorted(seen.keys() ^ {*result.leaked, *result.shared})
         fields = [result.fields.get(value, UNNAMED) for value in result.protected]
         protected = [
