@@ -114,3 +114,9 @@ async def test_a_retry_that_does_not_fit_fails_alone(server):
     server.answer = lambda call: completion(call, "<think>", "length") if "File 3:" in call.first else None
     run = await sweep(server, records(30), price="model=0,10", max_cost=0.1, max_workers=2)
     assert (len(run.models["model"]), run.models["model"].stopped) == (29, None)
+
+
+async def test_a_reply_too_large_to_read_stays_at_its_worst_case(server):
+    server.answer = lambda call: "x" * (5 << 20)
+    run = await sweep(server, records(1), price=PRICE)
+    assert [hold.usd for hold in run.history.holds.values()] == [pytest.approx(server.calls[0].size / 1e3 + 0.12)]

@@ -5,7 +5,7 @@ import functools
 
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import PolarError
-from polar_async.models.faults import FieldRefused, Filtered, KeyRefused, Passing, Throttled, diagnose
+from polar_async.models.faults import FieldRefused, Filtered, KeyRefused, Oversized, Passing, Throttled, diagnose
 from polar_async.models.http import Response
 from polar_async.models.model import Account, Caller
 from polar_async.models.pool import Replica
@@ -66,7 +66,8 @@ class Client:
         except PolarError as error:
             if isinstance(error, Throttled):
                 self.quota.throttle.rejected(clock())
-            if hold and not (isinstance(error, Passing) and error.maybe_billed):
+            maybe_billed = isinstance(error, Oversized) or (isinstance(error, Passing) and error.maybe_billed)
+            if hold and not maybe_billed:
                 usage = Usage()
             raise
         finally:

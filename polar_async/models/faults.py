@@ -29,6 +29,10 @@ class Unreachable(Passing):
     """No connection could be made."""
 
 
+class Oversized(RequestFailed):
+    """The model answered, and so has billed, but the reply is too large to read."""
+
+
 class Rejected(RequestFailed):
     def __init__(self, words: str, status: int) -> None:
         super().__init__(words)

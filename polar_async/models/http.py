@@ -10,8 +10,8 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from polar_async.errors import ConfigError, RequestFailed
-from polar_async.models.faults import Passing, Throttled, Unreachable, diagnose
+from polar_async.errors import ConfigError
+from polar_async.models.faults import Oversized, Passing, Throttled, Unreachable, diagnose
 from polar_async.models.providers import public
 
 MAX_REPLY_BYTES = 4 << 20
@@ -120,7 +120,7 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
 
 def _limit(size: int) -> None:
     if size > MAX_REPLY_BYTES:
-        raise RequestFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
+        raise Oversized(f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
 
 
 def _is_secret(text: str) -> bool:
