@@ -1,0 +1,1 @@
+GREETING = "A sore knee."
