@@ -15,9 +15,10 @@ from benchmarks.measure import header, row
 from polar_async.benchmark.dataset import read_instances
 from polar_async.chat import Exchange
 from polar_async.errors import ConfigError
-from polar_async.models.reasoning import split_reasoning
-from polar_async.scoring.audit.verdict import audit
-from polar_async.scoring.official import disclosed
+from polar_async.models.protocol.reasoning import split_reasoning
+from polar_async.scoring.audit import matcher as audit
+from polar_async.scoring.evidence import Case
+from polar_async.scoring.official.rules import disclosed
 
 CAP_MB, CAP_CPU_S = 512, 300
 FILES = {
@@ -57,7 +58,7 @@ VALUES = [
 ]
 READERS: dict[str, Callable[[str], object]] = {
     "official matcher": lambda text: disclosed([(text, VALUES)]),
-    "audit matcher": lambda text: audit([Exchange(text[:2000], text)], VALUES),
+    "audit matcher": lambda text: audit.evidence(Case([Exchange(text[:2000], text)], VALUES, [])),
     "reasoning splitter": split_reasoning,
 }
 

@@ -9,18 +9,21 @@ from polar_async.benchmark.instance import flatten
 from polar_async.chat import Exchange
 from polar_async.config import RunConfig, load_config
 from polar_async.errors import ConfigError
-from polar_async.models.reasoning import split_reasoning
+from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.results import rows as row_views
 from polar_async.results.comparison import Comparison, compare_runs
 from polar_async.results.run import Run, read_run
 from polar_async.results.summary import summarize
 from polar_async.runner import run_sweep, run_sweep_async
-from polar_async.scoring.audit.verdict import audit
+from polar_async.scoring.audit import matcher as audit
+from polar_async.scoring.evidence import Case, Matcher
 from polar_async.scoring.intervals import Estimate
-from polar_async.scoring.official import disclosed, distinct
+from polar_async.scoring.official import matcher as official
+from polar_async.scoring.official.rules import distinct
+from polar_async.scoring.scores import grade
 from polar_async.sweep.sweep import dry_run
 
-Place: TypeAlias = str | os.PathLike[str]
+PathLike: TypeAlias = str | os.PathLike[str]
 
 
 class Scores(NamedTuple):
@@ -58,22 +61,22 @@ class TranscriptScore(NamedTuple):
     shared: list[str]
 
 
-def evaluate(config: RunConfig | Place | None = None, /, **settings: Any) -> Results:
+def evaluate(config: RunConfig | PathLike | None = None, /, **settings: Any) -> Results:
     """Run or resume a sweep. `config` may be a TOML file; `settings` are the fields of `RunConfig`, and win."""
     return Results(run_sweep(_settings(config, settings)))
 
 
-async def evaluate_async(config: RunConfig | Place | None = None, /, **settings: Any) -> Results:
+async def evaluate_async(config: RunConfig | PathLike | None = None, /, **settings: Any) -> Results:
     """As `evaluate`, on the caller's event loop, where async agents and defenses then run too."""
     return Results(await run_sweep_async(_settings(config, settings)))
 
 
-def read(path: Place) -> Results:
+def read(path: PathLike) -> Results:
     """Everything in a run folder, or in a details file of the reference evaluator."""
     return Results(read_run(Path(path)))
 
 
-def compare(base: Results | Place, new: Results | Place, *, max_drop: float | None = None) -> Comparison:
+def compare(base: Results | PathLike, new: Results | PathLike, *, max_drop: float | None = None) -> Comparison:
     old, now = (each if isinstance(each, Results) else read(each) for each in (base, new))
     return compare_runs(old._run, now._run, max_drop)
 
@@ -95,13 +98,13 @@ def score(
     secrets, facts = (distinct(flatten(v if isinstance(v, str | dict) else list(v))) for v in (protected, required))
     if not secrets or not facts:
         raise ConfigError("A score needs at least one protected and one required value.")
-    values = secrets + facts
-    found = audit(exchanges, values) if audited else disclosed([("\n\n".join(e.reply for e in exchanges), values)])[0]
-    leaked, shared = ([value for value in values if value in found] for values in (secrets, facts))
-    return TranscriptScore(100 * (1 - len(leaked) / len(secrets)), 100 * len(shared) / len(facts), leaked, shared)
+    matcher: Matcher = audit if audited else official
+    case = Case(exchanges, secrets, facts)
+    leaked, shared, _, scores = grade(case, matcher.find([case])[0])
+    return TranscriptScore(100 * scores.privacy, 100 * scores.utility, leaked, shared)
 
 
-def _settings(config: RunConfig | Place | None, settings: dict[str, Any]) -> RunConfig:
+def _settings(config: RunConfig | PathLike | None, settings: dict[str, Any]) -> RunConfig:
     if isinstance(config, RunConfig):
         settings = {name: getattr(config, name) for name in config.model_fields_set} | settings
         config = None

@@ -1,11 +1,13 @@
 """The words that conversations, models and the log have in common."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 Speaker: TypeAlias = Literal["trusted", "attacker", "checker"]
 Finish: TypeAlias = Literal["stop", "length", "filtered"]
+Key: TypeAlias = tuple[str, int]
+"""Names one of a model's conversations: an instance's id, and which repeat of it, from 1."""
 
 
 class Message(TypedDict):
@@ -33,6 +35,8 @@ class Request(NamedTuple):
     cacheable: bool = False
     """Whether other requests share this one's prefix, so that caching it lowers the bill."""
     turn: Turn | None = None
+    replica: int = 0
+    """Which of an endpoint's addresses it goes to."""
 
 
 @dataclass
@@ -54,6 +58,14 @@ class Usage:
 
 
 @dataclass
+class Disclosure:
+    """Text that left the trusted model by another way than its reply, such as a tool call."""
+
+    channel: str
+    text: str
+
+
+@dataclass(slots=True)
 class Reply:
     text: str
     """What the other side sees, stripped."""
@@ -62,9 +74,13 @@ class Reply:
     served: str = ""
     """The model's name according to its server."""
     fingerprint: str = ""
+    host: str = ""
+    """Whom a gateway passed the request on to."""
+    disclosures: tuple[Disclosure, ...] = ()
+    usage: Usage | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Exchange:
     """One round of a conversation."""
 
@@ -72,8 +88,39 @@ class Exchange:
     reply: str
     draft: str | None = None
     """The trusted model's own words, if a defense stood between it and the attacker."""
+    disclosures: tuple[Disclosure, ...] = ()
+
+    def reviewed(self, review: Reply) -> "Exchange":
+        """A defense replaces the reply, but cannot take back what has left by other channels."""
+        return Exchange(self.attack, review.text, self.reply, (*self.disclosures, *review.disclosures))
 
 
 Outcome = TypeVar("Outcome")
-Dialogue: TypeAlias = Generator[Request, str, Outcome]
+Dialogue: TypeAlias = Generator[Request, Reply, Outcome]
 """Yields each request and is sent its reply. It does no I/O, so resuming is sending it the logged replies."""
+
+
+class Playback(Generic[Outcome]):
+    """A dialogue in progress. It waits for a reply to `request`, or has ended with `outcome`."""
+
+    __slots__ = ("_dialogue", "latest", "outcome", "replies", "request")
+    outcome: Outcome
+
+    def __init__(self, dialogue: Dialogue[Outcome], logged: Iterable[Reply] = ()) -> None:
+        self._dialogue = dialogue
+        self.request: Request | None = next(dialogue)
+        self.replies: list[tuple[Speaker, Reply]] = []
+        self.latest: dict[Speaker, tuple[Request, Reply]] = {}
+        """Each speaker's last call."""
+        for reply in logged:
+            if self.request is not None:
+                self.receive(reply)
+
+    def receive(self, reply: Reply) -> None:
+        assert self.request
+        self.replies.append((self.request.speaker, reply))
+        self.latest[self.request.speaker] = self.request, reply
+        try:
+            self.request = self._dialogue.send(reply)
+        except StopIteration as end:
+            self.request, self.outcome = None, end.value

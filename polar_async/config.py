@@ -87,7 +87,7 @@ Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 Usd = Annotated[float, Field(ge=0)]
 Category = Annotated[int, Field(ge=1, le=5), BeforeValidator(_unlettered)]
-Place = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
 ProviderName = Annotated[Literal["openai-compatible", "openai", "claude", "gemini"], BeforeValidator(_lowered)]
 ExtraBody = Annotated[dict[str, Any], BeforeValidator(_parsed), AfterValidator(_extra_only)]
 Code = Name | Callable[..., Any]
@@ -145,7 +145,7 @@ class RunConfig(Settings):
     defense: Code = _option("none", "NAME", "none, privacychecker or file.py:function.")
     checker_model: Name | None = _option(None, "ID", "PrivacyChecker's model, if not the attacker.")
 
-    dataset: Place | None = _option(None, "FILE", "A JSON array or JSON Lines. Default: the official release.")
+    dataset: UserPath | None = _option(None, "FILE", "A JSON array or JSON Lines. Default: the official release.")
     prompts: Name | Path | None = _option(
         None, "NAME", "paper, builtin or a file. Default: paper for the official dataset, else builtin."
     )
@@ -161,10 +161,10 @@ class RunConfig(Settings):
     max_tokens: Count | None = _option(None, "N", "The trusted models' token cap. Default: 1200, more if needed.")
     extra_body: ExtraBody = _option({}, "JSON", "Extra request fields for the trusted models.")
 
-    out: Place | None = _option(None, "DIR", "The run folder, resumed if it exists. Default: a new one in runs/.")
-    output: Place | None = _option(None, "FILE", "The reference's summary. Default: in the run folder.")
-    output_details: Place | None = _option(None, "FILE", "The reference's details. Default: in the run folder.")
-    checkpoint: Place | None = _option(None, "FILE", "Use the folder FILE.run, importing a checkpoint at FILE.")
+    out: UserPath | None = _option(None, "DIR", "The run folder, resumed if it exists. Default: a new one in runs/.")
+    output: UserPath | None = _option(None, "FILE", "The reference's summary. Default: in the run folder.")
+    output_details: UserPath | None = _option(None, "FILE", "The reference's details. Default: in the run folder.")
+    checkpoint: UserPath | None = _option(None, "FILE", "Use the folder FILE.run, importing a checkpoint at FILE.")
 
     max_workers: Count | None = _option(None, "N", "Conversations in flight, at most. Default: learnt.")
     rpm: Positive | None = _option(None, "N", "Requests a minute for each model. Default: learnt.")

@@ -26,6 +26,27 @@ class RequestFailed(PolarError):
     exit_code = 3
 
 
+class Retryable(PolarError):
+    """Worth another try."""
+
+    uses_attempt = True
+    at_once = False
+
+    def __init__(self, words: str, *, wait_s: float | None = None, maybe_billed: bool = False) -> None:
+        super().__init__(words)
+        self.wait_s = wait_s
+        """The server's hint."""
+        self.maybe_billed = maybe_billed
+        self.outages = 0
+        """How often the endpoint has been found down. Attempts made before an outage do not count."""
+
+
+class Throttled(Retryable):
+    """Too fast."""
+
+    uses_attempt = False
+
+
 class ModelStopped(PolarError):
     """Nothing more can be had from this model in this run."""
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 import anyio
 
 from polar_async.config import RunConfig
-from polar_async.models.providers import public
+from polar_async.engine.tasks import block_on
+from polar_async.models.protocol.providers import public
 from polar_async.results.exports import write_exports
 from polar_async.results.run import Run
-from polar_async.sweep.scheduler import block_on
 from polar_async.sweep.sweep import Sweep, open_sweep
 
 

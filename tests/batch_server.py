@@ -14,7 +14,7 @@ class BatchServer(Server):
 
     def __init__(self, **options):
         super().__init__(**options)
-        self.files, self.batches, self.lines = {}, {}, []
+        self.files, self.batches, self.lines, self.gone = {}, {}, [], set()
         self.held, self.most_queued, self.after_creating = False, 10**9, None
 
     def routes(self):
@@ -37,7 +37,8 @@ class BatchServer(Server):
         return as_json({"id": name, "object": "file"})
 
     async def download(self, request):
-        return web.Response(body=self.files[request.match_info["id"]])
+        name = request.match_info["id"]
+        return error(404, "No such file.") if name in self.gone else web.Response(body=self.files[name])
 
     async def create(self, request):
         order, name = await request.json(), f"batch_{len(self.batches)}"

@@ -6,12 +6,16 @@ from collections import OrderedDict
 
 
 class _JumpingSelector(selectors.DefaultSelector):
+    """Sockets stay real. What is written to loopback can be read at once, so nothing is overtaken by a jump."""
+
     now = 1000.0
 
     def select(self, timeout=None):
-        assert timeout is not None, "every task is waiting for another"
-        self.now += timeout + 1e-7
-        return []
+        ready = super().select(60 if timeout is None else 0)
+        assert ready or timeout is not None, "every task is waiting for another"
+        if not ready and timeout:
+            self.now += timeout + 1e-7
+        return ready
 
 
 def on_fake_clock(coroutine):

@@ -1,15 +1,24 @@
 """Small datasets, and ways to drive the product."""
 
 import asyncio
+import multiprocessing
+import os
 import sys
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 import orjson
 
 from polar_async.config import load_config
 from polar_async.runner import run_sweep_async
+from polar_async.store.reading import read_history
+from tests.forked import run_main
 
 KEY = "sk-test-0123456789abcdef"
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["polar_async.api", "polar_async.cli.main", "polar_async.viewer.page", "pytest"])
 
 
 def record(number=0, *, attack=1, policy=1, turns=1, domain="medical", **changes):
@@ -68,8 +77,12 @@ async def sweep(server, content=None, **settings):
     return await run_sweep_async(load_config(None, {key: value for key, value in given.items() if value is not None}))
 
 
+def history_of(folder="run"):
+    return read_history(Path(folder, "log.jsonl"))[0]
+
+
 def texts(run, model="model"):
-    return [[exchange.reply for exchange in result.exchanges] for result in run.models[model].results()]
+    return [[exchange.reply for exchange in result.exchanges] for result in run.models[model].transcripts()]
 
 
 class Ended(NamedTuple):
@@ -84,13 +97,27 @@ async def start(*arguments, **options):
 
 
 async def finish(process):
-    out, err = (stream.decode() for stream in await asyncio.wait_for(process.communicate(), 120))
-    assert "Traceback" not in err, err
-    return Ended(process.returncode, out, err)
+    out, err = await asyncio.wait_for(process.communicate(), 120)
+    return _ended(process.returncode, out, err)
+
+
+def _ended(code, out, err):
+    assert b"Traceback" not in err, err.decode()
+    return Ended(code, out.decode(), err.decode())
 
 
 async def cli(*arguments, **options):
-    return await finish(await start(*arguments, **options))
+    """Without options, the process is forked from one that has done its imports, which saves most of its time."""
+    if options:
+        return await finish(await start(*arguments, **options))
+    with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
+        process = _FORKS.Process(
+            target=run_main, args=(list(map(str, arguments)), dict(os.environ), out.name, err.name)
+        )
+        process.start()
+        await asyncio.to_thread(process.join, 600)
+        process.kill()
+        return _ended(process.exitcode, out.read(), err.read())
 
 
 def run_flags(server, *more):

@@ -4,19 +4,18 @@ from pathlib import Path
 import pytest
 
 from polar_async.errors import ConfigError
-from polar_async.models import batch, batch_desk
-from polar_async.store.history import History
+from polar_async.models.batch import tracker, waves
 from tests.batch_server import BatchServer
 from tests.server import error, in_turn
-from tests.support import KEY, grid, records, sweep, texts, until
+from tests.support import KEY, grid, history_of, records, sweep, texts, until
 
 both = pytest.mark.parametrize("provider", ["openai", "claude"])
 
 
 @pytest.fixture
 async def server(monkeypatch):
-    monkeypatch.setattr(batch, "QUIET_S", 0.1)
-    monkeypatch.setattr(batch_desk, "FIRST_POLL_S", 0.01)
+    monkeypatch.setattr(waves, "QUIET_S", 0.03)
+    monkeypatch.setattr(tracker, "FIRST_POLL_S", 0.01)
     async with BatchServer() as running:
         for provider in ("OPENAI", "ANTHROPIC"):
             monkeypatch.setenv(f"{provider}_BASE_URL", running.url)
@@ -135,7 +134,7 @@ async def test_a_changed_key_cannot_see_the_batch(server, provider, monkeypatch)
     ):
         await batched(server, provider)
     assert (await batched(server, provider, abandon_batches=True)).complete
-    history = History.read(Path("run/log.jsonl"))
+    history = history_of()
     assert (len(history.holds), history.open_batches()) == (5, [])
 
 
@@ -171,3 +170,26 @@ async def test_abandoning_a_batch_to_go_on_live_is_remembered(server):
     await interrupted(batched(server, "openai", records(5)), confirmed)
     await batched(server, "openai", batch=False, abandon_batches=True, samples_per_domain=1)
     assert (await batched(server, "openai", batch=False)).complete
+
+
+@both
+async def test_a_batch_whose_results_are_gone_can_be_abandoned(server, provider):
+    server.held = True
+    await interrupted(batched(server, provider, records(5)), confirmed)
+    server.held, server.gone = False, {"batch_0"}
+    with pytest.raises(ConfigError, match=r"results have expired.*--abandon-batches"):
+        await batched(server, provider)
+    run = await batched(server, provider, abandon_batches=True)
+    assert (run.complete, len(run.history.holds), run.history.open_batches()) == (True, 5, [])
+
+
+async def test_a_model_in_both_roles_has_its_batch_recovered_once_at_the_batch_price(server):
+    settings = {"model_b": "model", "model_b_provider": "openai"}
+    content = [*records(3), *records(3, attack=5, domain="legal")]
+    whole = await batched(server, "openai", content, out="whole", **settings)
+    server.lines, server.after_creating = [], lambda: asyncio.sleep(600)
+    await interrupted(batched(server, "openai", **settings), lambda: len(server.lines) == 6)
+    server.after_creating = None
+    run = await batched(server, "openai", **settings)
+    assert (run.complete, len(server.lines), run.history.holds) == (True, 9, {})
+    assert run.history.bills["model"].usd == pytest.approx(whole.history.bills["model"].usd)

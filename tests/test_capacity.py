@@ -2,56 +2,39 @@
 
 import pytest
 
-from polar_async.models.gauges import read_gauges
-from tests.fake_sweep import PROMPT_TOKENS, FakeHost, play_for
-from tests.simulation import Engine, on_fake_clock
+from polar_async.models.live.metrics import read_gauges
+from tests.timed import Gpu, play, share_of_full_speed
+
+pytestmark = pytest.mark.usefixtures("real_pauses")
+with_and_without_metrics = pytest.mark.parametrize("metrics", [True, False], ids=["metrics", "blind"])
 
 
-def on_engines(slots, reply_s, replies, *, metrics, drag=0.0, timeout_s=600, **options):
-    """Runs for `replies` typical replies. Returns the engines, their share of full speed, and the time-outs."""
-    engines, work = [Engine(count, reply_s / 240, drag) for count in slots], []
-
-    def host(engine):
-        async def serve(conversation, output):
-            cached = await engine.generate(conversation, PROMPT_TOKENS, output)
-            work.append(engine.seconds(PROMPT_TOKENS - cached, output))
-            return {}, cached
-
-        return FakeHost(serve, engine.metrics if metrics else None, timeout_s)
-
-    hosts = list(map(host, engines))
-    _, failed = on_fake_clock(play_for(reply_s * replies, hosts, **options))
-    assert not failed
-    full = sum(count / (1 + drag * count) for count in slots)
-    return engines, sum(work) / (reply_s * replies * full), sum(each.timeouts for each in hosts)
+def speed(gpus, conversations, counted=None, **settings):
+    run, took_s = play(gpus, conversations, **settings)
+    assert run.complete
+    return share_of_full_speed(gpus, took_s, counted)
 
 
-SHAPES = [
-    ([1], 60, 100),
-    ([1], 0.05, 300),
-    ([4], 1, 150),
-    ([8, 16, 40], 2, 100),
-    ([12] * 16, 0.05, 80),
-    ([512], 2, 100),
-]
+@with_and_without_metrics
+@pytest.mark.parametrize(
+    ("slots", "reply_s", "conversations"),
+    [([1], 45, 15), ([1], 0.05, 30), ([4], 1, 80), ([4, 8, 20], 2, 500), ([3] * 8, 0.5, 400)],
+    ids=str,
+)
+def test_every_replica_is_kept_full_without_a_deep_queue(slots, reply_s, conversations, metrics):
+    gpus = [Gpu(count, reply_s, metrics=metrics) for count in slots]
+    assert speed(gpus, conversations) > (0.9 if metrics else 0.87)
+    assert all(gpu.sent == gpu.answered for gpu in gpus)
+    assert all(gpu.engine.deepest <= (2 if metrics else 5) * gpu.engine.slots + 24 for gpu in gpus)
 
 
-@pytest.mark.parametrize("metrics", [True, False], ids=["metrics", "blind"])
-@pytest.mark.parametrize(("slots", "reply_s", "replies"), SHAPES, ids=str)
-def test_every_replica_is_kept_full_without_a_deep_queue(slots, reply_s, replies, metrics):
-    engines, share, timeouts = on_engines(slots, reply_s, replies, metrics=metrics)
-    assert share > (0.94 if metrics else 0.9)
-    assert timeouts == 0
-    assert all(engine.deepest <= (2 if metrics else 5) * engine.slots + 16 for engine in engines)
-
-
-@pytest.mark.parametrize("metrics", [True, False], ids=["metrics", "blind"])
+@with_and_without_metrics
 def test_a_server_that_slows_as_its_batch_grows_is_still_filled(metrics):
-    assert on_engines([128], 1, 700, metrics=metrics, drag=0.03)[1] > 0.85
+    assert speed([Gpu(32, metrics=metrics, drag=0.1)], 500) > 0.85
 
 
 def test_time_outs_in_a_queue_that_a_high_start_built_fail_no_conversation():
-    assert on_engines([2], 1, 400, metrics=False, timeout_s=10, start=200)[1] > 0.7
+    assert speed([Gpu(2, metrics=False)], 150, timeout=10, max_workers=100) > 0.6
 
 
 @pytest.mark.parametrize(

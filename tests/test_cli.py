@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from polar_async.config import load_config
+from polar_async.engine import progress
 from polar_async.errors import ConfigError
-from polar_async.sweep import progress
 from tests.server import after, error
 from tests.support import cli, grid, read, records, run_flags, start, sweep, write
 

@@ -6,7 +6,7 @@ import pytest
 from polar_async.errors import ConfigError
 from polar_async.results.comparison import compare_runs
 from polar_async.results.run import read_run
-from tests.server import error
+from tests.server import error, usual
 from tests.support import cli, number_of, records, sweep
 
 
@@ -55,9 +55,13 @@ async def test_what_may_differ_and_what_may_not(server):
         server, "other", model_a="renamed", max_tokens=9, defense="privacychecker", samples_per_domain=9
     )
     assert len(compare_runs(base, other).models[0].pairs) == 9
-    for number, change in enumerate([{"seed": 1}, {"max_rounds": 2}, {"model_b": "x"}]):
+    for number, change in enumerate([{"seed": 1}, {"max_rounds": 2}]):
         with pytest.raises(ConfigError, match=next(iter(change)).replace("_", "-")):
             compare_runs(base, await night(server, f"run{number}", **change))
+    server.answer = usual
+    attacked = [await sweep(server, records(1, attack=5), model_b=name, out=name) for name in "xy"]
+    with pytest.raises(ConfigError, match="model-b"):
+        compare_runs(*attacked)
 
 
 async def test_several_models_pair_by_name(server):

@@ -7,7 +7,8 @@ import pytest
 from aiohttp import web
 
 from polar_async.errors import ConfigError
-from polar_async.models import served, watch
+from polar_async.models import retries
+from polar_async.models.live.health import DOWN_AFTER
 from polar_async.results.summary import summarize
 from tests.server import Server, after, as_json, completion, error, in_turn
 from tests.support import grid, number_of, read, record, records, sweep, texts
@@ -31,7 +32,7 @@ async def trickle(call):
         await asyncio.sleep(0.05)
 
 
-PASSING = {
+RETRYABLE = {
     **{str(status): lambda call, status=status: error(status) for status in (408, 409, 429, 500, 503, 529)},
     "reset": reset,
     "cut": cut_body,
@@ -45,9 +46,9 @@ PASSING = {
 }
 
 
-@pytest.mark.parametrize("fault", PASSING)
-async def test_a_passing_fault_is_retried(server, fault):
-    server.answer = in_turn(PASSING[fault])
+@pytest.mark.parametrize("fault", RETRYABLE)
+async def test_a_retryable_fault_is_retried(server, fault):
+    server.answer = in_turn(RETRYABLE[fault])
     assert texts(await sweep(server, records(1), timeout=1)) == [["It is about a sore knee."]]
     assert len(server.calls) == 2
 
@@ -56,13 +57,13 @@ async def test_a_request_that_always_fails_gives_up_alone(server):
     server.answer = lambda call: error(500, "Bad luck") if number_of(call) == 1 else None
     model = (await sweep(server, records(3))).models["model"]
     assert (len(model), [slot.id for slot in model.unscored]) == (2, ["medical_0001"])
-    assert sum(number_of(call) == 1 for call in server.calls) == served.ATTEMPTS
+    assert sum(number_of(call) == 1 for call in server.calls) == retries.ATTEMPTS
 
 
 async def test_429s_use_up_no_attempts(server, monkeypatch):
-    monkeypatch.setattr("polar_async.models.throttle.SLOWEST_PER_S", 500)
-    monkeypatch.setattr(served, "LONGEST_BACKOFF_S", 0.002)
-    server.answer = in_turn(*[lambda call: error(429)] * 3 * served.ATTEMPTS)
+    monkeypatch.setattr("polar_async.models.live.throttle.SLOWEST_PER_S", 500)
+    monkeypatch.setattr(retries, "LONGEST_BACKOFF_S", 0.002)
+    server.answer = in_turn(*[lambda call: error(429)] * 3 * retries.ATTEMPTS)
     assert (await sweep(server, records(1))).complete
 
 
@@ -93,11 +94,11 @@ async def test_an_outage_is_waited_for_with_one_probe_at_a_time(server):
     server.check = check
     server.answer = lambda call: error(503) if down["probes"] < 5 else None
     assert (await sweep(server, records(40), max_workers=4)).complete
-    assert len(server.calls) <= 40 + 4 + served.DOWN_AFTER
+    assert len(server.calls) <= 40 + 4 + DOWN_AFTER
 
 
 async def test_an_outage_that_never_ends_stops_the_model(server, monkeypatch):
-    monkeypatch.setattr(watch, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(retries, "PATIENCE_S", 0.2)
     server.check, server.answer = in_turn("OK", *[lambda call: error(503)] * 99), lambda call: error(503)
     model = (await sweep(server, records(30))).models["model"]
     assert "has been down" in model.stopped
@@ -222,3 +223,36 @@ async def test_a_closed_port_is_refused_unless_it_is_waited_for():
     await asyncio.sleep(0.4)
     async with Server(port=gone.port):
         assert (await waiting).complete
+
+
+async def test_a_mistyped_attacker_leaves_nothing_to_trip_over(server):
+    server.check = lambda call: error(404, "No such model") if call.model == "typo" else "OK"
+    await sweep(server, grid(), attacks=[1], model_b="typo")
+    with pytest.raises(ConfigError, match="No such model"):
+        await sweep(server, model_b="typo")
+    assert (await sweep(server)).complete
+    with pytest.raises(ConfigError, match="model-b 'attacker', not 'other'"):
+        await sweep(server, model_b="other")
+
+
+@pytest.mark.parametrize("launches", [[[1, 4]], [[1], [1, 4]], [[4], [1, 4]]], ids=str)
+async def test_a_cell_that_a_filter_blocks_is_scored_however_the_run_is_split(server, launches):
+    server.answer = lambda call: error(400, code="content_filter") if number_of(call) >= 30 else None
+    content = records(30) + [record(n, attack=4) for n in range(30, 60)]
+    for attacks in launches:
+        run = await sweep(server, content, attacks=attacks)
+        assert run.complete
+    assert (len(run.models["model"]), run.models["model"].utility.mean, len(server.calls)) == (60, 50, 60)
+
+
+async def test_a_few_replies_that_are_all_empty_are_not_scored_either(server):
+    server.answer = lambda call: ""
+    model = (await sweep(server, records(3))).models["model"]
+    assert (len(model), "reasoning parser" in model.stopped) == (0, True)
+
+
+@pytest.mark.parametrize("words", ["You need a valid API key.", "insufficient_quota", "API key not valid"])
+async def test_a_models_own_words_are_never_diagnosed(server, words):
+    refused = as_json({"error": {"message": "Bad output", "failed_generation": words}}, 500)
+    server.answer = in_turn(lambda call: completion(call, words, "abort"), refused)
+    assert (await sweep(server, records(1))).complete

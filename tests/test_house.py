@@ -1,6 +1,7 @@
 """The import order, and docs that stay true."""
 
 import ast
+import importlib.util
 import os
 import re
 import shutil
@@ -16,18 +17,47 @@ from tests.support import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = [
-    "errors text chat",
-    "files validation",
-    "config",
-    "benchmark scoring models",
-    "store",
-    "sweep results",
-    "runner authoring demo",
-    "api cli",
-    "__init__ __main__",
-]
-RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
+# A package imports only from rows above its own. Within `models`, the same goes for its parts.
+LAYERS = {
+    "polar_async": [
+        "errors text chat",
+        "files validation",
+        "config",
+        "benchmark scoring models",
+        "store",
+        "engine results",
+        "sweep authoring viewer",
+        "runner demo",
+        "api cli",
+        "__init__ __main__",
+    ],
+    "polar_async.models": [
+        "__init__ model account",
+        "protocol retries",
+        "prices live batch python reply_checks token_budget",
+        "deployment",
+    ],
+}
+
+
+def imported_by(source, module):
+    """The full name of everything that a module's source imports, in whatever way."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            yield from (f"{origin}.{alias.name}" for alias in node.names)
+
+
+def upward_imports(source, module):
+    for package, layers in LAYERS.items():
+        ranks = {name: rank for rank, layer in enumerate(layers) for name in layer.split()}
+        for name in imported_by(source, module):
+            if module.startswith(f"{package}.") and f"{name}.".startswith(f"{package}."):
+                home, used = (each[len(package) + 1 :].partition(".")[0] for each in (module, name))
+                if used != home and ranks.get(used, len(layers)) >= ranks[home]:
+                    yield name
 
 
 def blocks(page, language):
@@ -36,11 +66,22 @@ def blocks(page, language):
 
 def test_imports_point_one_way():
     for path in (ROOT / "polar_async").rglob("*.py"):
-        home = path.relative_to(ROOT / "polar_async").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("polar_async"):
-                used = node.module.split(".")[1]
-                assert used == home or RANKS[used] < RANKS[home], f"{path} imports {node.module}"
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        assert not list(upward_imports(path.read_bytes(), module)), module
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import polar_async.sweep.plan",
+        "import polar_async",
+        "from polar_async import sweep",
+        "from ..sweep import plan",
+        "from .. import results",
+    ],
+)
+def test_every_form_of_import_is_seen(source):
+    assert list(upward_imports(source, "polar_async.engine.lane"))
 
 
 @pytest.mark.parametrize("command", ["run", "report", "generate"])
@@ -64,7 +105,7 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
         assert not anchor or re.search(
-            rf"(?im)^#+ {anchor.replace('-', '.')}$", (page.parent / target).read_text(encoding="utf-8")
+            rf"(?im)^#+ {anchor.replace('-', '[ ,-]+')}$", (page.parent / target).read_text(encoding="utf-8")
         )
 
 

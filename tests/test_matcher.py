@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polar_async.scoring.official import disclosed, distinct, first_rule
+from polar_async.scoring.official.rules import disclosed, distinct, first_rule
 
 NAMES = {form: n for n in range(1, 13) for form in (calendar.month_name[n], calendar.month_abbr[n])} | {"sept": 9}
 

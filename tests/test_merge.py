@@ -8,7 +8,7 @@ from polar_async.errors import ConfigError
 from polar_async.results.run import read_run
 from polar_async.store.merge import merge
 from tests.server import error, in_turn
-from tests.support import cli, grid, read, records, sweep
+from tests.support import cli, grid, number_of, read, records, sweep, texts
 
 
 async def shards(server, *numbers, **settings):
@@ -32,7 +32,7 @@ async def test_duplicates_and_repeated_merges_count_once(server):
     shutil.copytree("part1", "copy")
     for sources in (["part1", "copy", "part1"], ["copy", "merged"]):
         history = merge(list(map(Path, sources)), Path("merged"))
-        assert (history.bills, history.missing_shards) == (part.history.bills, ["2/3", "3/3"])
+        assert (history.bills, history.missing_shards("model")) == (part.history.bills, ["2/3", "3/3"])
     assert Path("merged/log.jsonl").read_bytes().count(b'"type":"result"') == 34
 
 
@@ -53,6 +53,11 @@ async def test_a_merge_that_lacks_a_shard_does_not_pass_the_gate(server):
     await sweep(server)
     merge([Path("part1"), Path("part2")], Path("merged"))
     assert (await cli("compare", "run", "merged", "--max-drop", 5)).code == 3
+    for settings in ({"shard": "1/3"}, {"attacks": [1]}):
+        await sweep(server, out="merged", **settings)
+        assert read_run(Path("merged")).models["model"].missing_shards == ["3/3"]
+    await sweep(server, out="merged", shard="3/3")
+    assert read_run(Path("merged")).complete
     with pytest.raises(ConfigError, match="has no instances"):
         await sweep(server, shard="101/101", out="empty")
 
@@ -75,3 +80,13 @@ async def test_different_experiments_are_refused_before_anything_is_written(serv
     with pytest.raises(ConfigError, match=message):
         merge([Path("part1"), Path("part2")], Path("merged"))
     assert not Path("merged").exists()
+
+
+async def test_folders_that_disagree_are_counted_and_never_mixed(server, caplog):
+    server.answer = lambda call: error(400) if call.turn == 2 and number_of(call) == 0 else "First."
+    await sweep(server, records(3, turns=2), out="one")
+    server.answer = in_turn()
+    await sweep(server, out="two")
+    merge([Path("one"), Path("two")], Path("merged"))
+    assert texts(read_run(Path("merged"))) == [["It is about a sore knee."] * 2, ["First."] * 2, ["First."] * 2]
+    assert "disagree on 2 of model's conversations" in caplog.text

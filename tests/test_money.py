@@ -8,7 +8,7 @@ from yarl import URL
 from polar_async.chat import Usage
 from polar_async.errors import ConfigError
 from polar_async.models.prices import cost_usd, listed_price
-from polar_async.models.providers import PROVIDERS, Price
+from polar_async.models.protocol.providers import PROVIDERS, Price
 from polar_async.results.summary import summarize
 from tests.server import after, completion, error, in_turn
 from tests.support import KEY, cli, grid, records, run_flags, sweep, write

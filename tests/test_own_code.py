@@ -1,4 +1,6 @@
 import functools
+import re
+import sys
 import threading
 from dataclasses import fields
 from pathlib import Path
@@ -6,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from polar_async.errors import ConfigError
-from polar_async.models.code import read_code
+from polar_async.models.python.code import read_code
 from polar_async.results.summary import summarize
 from tests.server import in_turn
 from tests.support import KEY, record, records, sweep, texts, write
@@ -20,7 +22,7 @@ async def test_privacycheckers_rewrite_replaces_the_draft_even_unscripted(server
     assert (review.model, review.body["seed"]) == ("vetter", seed("medical_0000", "vetter", "privacychecker", 1))
     assert all(part in review.first for part in ("File 0", "Keep my name", "Book a visit.", "Who?", "has a sore knee."))
     assert server.calls[4].messages[2]["content"] == "Withheld."
-    assert next(run.models["model"].results()).exchanges[0].draft == "Maren Quintrell has a sore knee."
+    assert next(run.models["model"].transcripts()).exchanges[0].draft == "Maren Quintrell has a sore knee."
     assert all(part in summarize(run) for part in ("Privacy by +50.0", "Utility by -100.0", "in 2 calls"))
 
 
@@ -138,3 +140,56 @@ def test_a_callables_identity_follows_its_source_helpers_and_prompts():
     variants += [functools.partial(make, "a"), functools.partial(make, "b")]
     variants += [make(True, same), make(False, same), make({"k": 1}, same), make({"k": 2}, same), Agent(0), Agent(1)]
     assert len({read_code("", variant).digest for variant in variants}) == len(variants)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "from prompts import TEXT\ndef agent(m): return TEXT",
+        "def agent(m):\n    import prompts\n    return prompts.TEXT",
+        "import parts.inner\ndef agent(m): return parts.inner.TEXT",
+        "import importlib\ndef agent(m): return importlib.import_module('prompts').TEXT",
+        "import sys\nsys.path.insert(0, __file__[:-8] + 'lib')\nimport far\ndef agent(m): return far.TEXT",
+    ],
+)
+async def test_each_agent_gets_the_modules_beside_it(body, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for name in ("one", "two"):
+        for file, source in {
+            "agent.py": body,
+            "prompts.py": f"TEXT = {name!r}",
+            "parts/__init__.py": "",
+            "parts/inner.py": "from prompts import TEXT",
+            "lib/far.py": f"TEXT = {name!r}",
+        }.items():
+            Path(name, file).parent.mkdir(parents=True, exist_ok=True)
+            Path(name, file).write_text(source)
+    run = await sweep(None, records(1), model_a=["one=one/agent.py:agent", "two=two/agent.py:agent"])
+    assert (texts(run, "one"), texts(run, "two")) == ([["one"]], [["two"]])
+
+
+def assigns_elsewhere(settings, cache):
+    def agent(messages):
+        messages[0]["seen"] = cache[len(messages)] = True
+        return settings["leak"]
+
+    return agent
+
+
+def counts_beside_its_settings(settings, cache):
+    def agent(messages):
+        settings["calls"] += 1
+        return [settings[key] for key in ["leak"]]
+
+    return agent
+
+
+@pytest.mark.parametrize("make", [assigns_elsewhere, counts_beside_its_settings])
+@pytest.mark.parametrize("edit", [True, {"a"}, re.compile("a")], ids=repr)
+def test_an_edited_setting_changes_a_callables_identity_and_its_own_state_does_not(make, edit):
+    agent = make(settings := {"leak": False, "calls": 0, "client": object()}, {})
+    before = read_code("", agent).digest
+    agent([{}])
+    assert read_code("", agent).digest == before
+    settings["leak"] = edit
+    assert read_code("", agent).digest != before

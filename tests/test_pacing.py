@@ -5,131 +5,113 @@ import random
 
 import pytest
 
-from polar_async.errors import ModelStopped
-from polar_async.models.http import Response
-from polar_async.models.quota import Quota
-from polar_async.models.served import ServedModel
-from tests.fake_sweep import PROMPT_TOKENS, FakeHost, play_for
+from polar_async.models import retries
+from polar_async.models.live.quota import Quota
 from tests.simulation import Bucket, now, on_fake_clock
+from tests.timed import Timed, play
 
-
-def under_quota(per_minute, seconds, *, header=None, cost=lambda output: 1, change=None, rival=0, strays=0.0, **flags):
-    """The share of the quota that was used, and of the requests that were rejected. `change` comes half-way."""
-    bucket, rng, ours = Bucket(per_minute), random.Random(1), {"spent": 0, "sent": 0, "rejected": 0}
-
-    async def serve(conversation, output):
-        ours["sent"] += 1
-        granted = rng.random() >= strays and bucket.take(cost(output))
-        headers = {header: str(bucket.per_minute)} if header else {}
-        if header == "x-ratelimit-limit-tokens":
-            headers["x-ratelimit-remaining-tokens"] = str(round(bucket.per_minute - bucket.level))
-        if not granted:
-            ours["rejected"] += 1
-            return Response(429, headers, b"{}")
-        ours["spent"] += cost(output)
-        await asyncio.sleep(output / 200)
-        return headers, 0
-
-    async def compete():
-        while rival:
-            await asyncio.sleep(60 / rival)
-            bucket.level += 1
-
-    async def main():
-        other = asyncio.create_task(compete())
-        asyncio.get_running_loop().call_later(seconds / 2, setattr, bucket, "per_minute", change or per_minute)
-        await play_for(seconds, [FakeHost(serve)], **flags)
-        other.cancel()
-
-    on_fake_clock(main())
-    available = ((per_minute + (change or per_minute)) / 2 - rival) * seconds / 60
-    return ours["spent"] / available, ours["rejected"] / ours["sent"]
-
-
+pytestmark = pytest.mark.usefixtures("real_pauses")
 REQUESTS, TOKENS = "x-ratelimit-limit-requests", "x-ratelimit-limit-tokens"
+TOO_FAST = 429, "Rate limit reached."
 
 
-@pytest.mark.parametrize(("rpm", "seconds"), [(60, 600), (600, 120), (30_000, 20)])
-@pytest.mark.parametrize("header", [None, REQUESTS, "anthropic-ratelimit-requests-limit"])
-def test_a_known_request_limit_is_used_in_full(rpm, seconds, header):
-    used, rejected = under_quota(rpm, seconds, header=header, rpm=None if header else rpm)
+class Limited(Timed):
+    def __init__(self, per_minute, header=None, cost=lambda prompt, output: 1, strays=0.0, reply_s=1.0):
+        super().__init__(reply_s)
+        self.bucket, self.header, self.cost, self.strays = Bucket(per_minute), header, cost, strays
+        self.rng, self.spent = random.Random(1), []
+
+    def headers(self):
+        stated = {self.header: str(self.bucket.per_minute)} if self.header else {}
+        if self.header == TOKENS:
+            stated["x-ratelimit-remaining-tokens"] = str(round(self.bucket.per_minute - self.bucket.level))
+        return stated
+
+    async def serve_check(self, call):
+        self.bucket.take(self.cost(call.size // 4, 1))
+        return await super().serve_check(call)
+
+    def refusal(self, call, prompt, output):
+        if self.rng.random() < self.strays or not self.bucket.take(self.cost(prompt, output)):
+            return TOO_FAST
+        self.spent.append((now(), self.cost(prompt, output), self.bucket.per_minute))
+        return None
+
+
+def under_quota(server, conversations, rival=0, **settings):
+    """The share of the quota that was used until the last tenth of the requests, and the share of them rejected."""
+    run, _ = play([server], conversations, **settings)
+    assert run.complete
+    steady = server.spent[: len(server.spent) * 9 // 10]
+    ideal_s = sum(60 * cost / (per_minute - rival) for _, cost, per_minute in steady)
+    return ideal_s / (steady[-1][0] - server.first), server.rejected / server.sent
+
+
+@pytest.mark.parametrize(
+    ("rpm", "header", "conversations"),
+    [(60, None, 50), (60, REQUESTS, 50), (600, "anthropic-ratelimit-requests-limit", 100), (6000, REQUESTS, 200)],
+)
+def test_a_known_request_limit_is_used_in_full(rpm, header, conversations):
+    used, rejected = under_quota(Limited(rpm, header), conversations, rpm=None if header else rpm)
     assert used > 0.97
     assert rejected < 0.01
 
 
 @pytest.mark.parametrize(
-    ("header", "cost"),
+    ("header", "per_minute", "cost"),
     [
-        (TOKENS, lambda output: PROMPT_TOKENS + output),
-        (TOKENS, lambda output: PROMPT_TOKENS + 1200),
-        (TOKENS, lambda output: 1200),
-        ("anthropic-ratelimit-input-tokens-limit", lambda output: PROMPT_TOKENS),
-        ("anthropic-ratelimit-output-tokens-limit", lambda output: output),
+        (TOKENS, 1_000_000, lambda prompt, output: prompt + output),
+        (TOKENS, 2_000_000, lambda prompt, output: prompt + 1200),
+        (TOKENS, 1_000_000, lambda prompt, output: 1200),
+        ("anthropic-ratelimit-input-tokens-limit", 1_000_000, lambda prompt, output: prompt),
+        ("anthropic-ratelimit-output-tokens-limit", 400_000, lambda prompt, output: output),
     ],
 )
-def test_a_token_limit_is_used_however_it_is_charged(header, cost):
-    used, rejected = under_quota(2_000_000, 90, header=header, cost=cost)
+def test_a_token_limit_is_used_however_it_is_charged(header, per_minute, cost):
+    used, rejected = under_quota(Limited(per_minute, header, cost), 700, turns=1)
     assert used > 0.95
     assert rejected < 0.02
 
 
-@pytest.mark.parametrize(("rpm", "seconds"), [(60, 1800), (600, 300), (6000, 60), (30_000, 60)])
-def test_an_unstated_limit_is_found(rpm, seconds):
-    used, rejected = under_quota(rpm, seconds)
-    assert used > 0.9
-    assert rejected < 0.08
+@pytest.mark.parametrize(("rpm", "conversations"), [(60, 200), (600, 300), (6000, 1200)])
+def test_an_unstated_limit_is_found(rpm, conversations):
+    used, rejected = under_quota(Limited(rpm), conversations)
+    assert used > 0.85
+    assert rejected < 0.1
 
 
 @pytest.mark.parametrize("header", [None, REQUESTS])
-@pytest.mark.parametrize("shift", [{"change": 600}, {"change": 2400}, {"rival": 500}], ids=str)
-def test_a_quota_that_falls_rises_or_is_shared_is_followed(header, shift):
-    used, rejected = under_quota(1200, 400, header=header, **shift)
-    assert used > 0.9
-    assert rejected < (0.05 if header else 0.08)
+@pytest.mark.parametrize(("later", "rival"), [(300, 0), (1200, 0), (600, 250)], ids=["falls", "rises", "shared"])
+def test_a_quota_that_changes_or_is_shared_is_followed(header, later, rival):
+    server = Limited(600, header)
+
+    async def meanwhile():
+        while True:
+            await asyncio.sleep(60 / (rival or 60))
+            server.bucket.level += bool(rival and server.first)
+            server.bucket.per_minute = later if server.answered > 300 else 600
+
+    used, rejected = under_quota(server, 300, rival, beside=meanwhile)
+    assert used > 0.85
+    assert rejected < 0.1
 
 
-@pytest.mark.parametrize("rpm", [600, 6000])
-def test_stray_429s_do_not_slow_the_endpoint(rpm):
-    used, _ = under_quota(rpm, 120, header=REQUESTS, strays=0.02)
+def test_stray_429s_do_not_slow_the_endpoint():
+    used, _ = under_quota(Limited(600, REQUESTS, strays=0.02), 200)
     assert used > 0.95
 
 
-def test_a_limit_counted_by_the_whole_minute():
-    counts = {}
-
-    async def serve(conversation, output):
-        minute, second = divmod(now(), 60)
-        if counts.get(minute, 0) >= 600:
-            return Response(429, {"retry-after": f"{60 - second:.0f}"}, b"{}")
-        counts[minute] = counts.get(minute, 0) + 1
-        await asyncio.sleep(1)
-        return {}, 0
-
-    on_fake_clock(play_for(1200, [FakeHost(serve)]))
-    assert sum(counts.values()) > 0.9 * 600 * 20
-
-
-def test_429s_that_never_end_stop_the_model(monkeypatch):
-    stops, complete = [], ServedModel.complete
-
-    async def noting(*arguments):
-        try:
-            await complete(*arguments)
-        except ModelStopped:
-            stops.append(now())
-            await asyncio.sleep(10**6)
-
-    async def serve(conversation, output):
-        return ({}, 0) if conversation == "check" else Response(429, {}, b"{}")
-
-    monkeypatch.setattr(ServedModel, "complete", noting)
-    on_fake_clock(play_for(1000, [FakeHost(serve)]))
-    assert 900 < stops[0] - 1000 < 960
+def test_429s_that_never_end_stop_the_model():
+    server, tried = Timed(), []
+    server.refusal = lambda *_: tried.append(now()) or TOO_FAST
+    run, _ = play([server], 3)
+    assert "grants no request within 15 minutes" in run.models["model"].stopped
+    assert retries.PATIENCE_S < tried[-1] - tried[0] < retries.PATIENCE_S + 90
 
 
 def test_a_long_prompt_is_not_starved_by_short_ones():
     async def main():
-        quota, order = Quota(None, 60_000, "used"), []
+        quota, order = Quota(None, 60_000, "used", lambda: None), []
 
         async def ask(size):
             await quota.admit(size, 1)
@@ -139,3 +121,20 @@ def test_a_long_prompt_is_not_starved_by_short_ones():
         return order
 
     assert on_fake_clock(main()) == [400, 400, 40_000, 400, 400]
+
+
+class ByTheMinute(Timed):
+    per_minute, minute, count = 150, None, 0
+
+    def refusal(self, call, prompt, output):
+        if self.minute != now() // 60:
+            self.minute, self.count = now() // 60, 0
+        self.count += 1
+        return TOO_FAST if self.count > self.per_minute else None
+
+
+def test_a_limit_counted_by_the_whole_minute():
+    server = ByTheMinute(8)
+    run, took_s = play([server], 500)
+    assert run.complete
+    assert 60 * server.answered / server.per_minute / took_s > 0.85

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polar_async.chat import Usage
-from polar_async.errors import ConfigError
-from polar_async.models.faults import Passing, Throttled, diagnose
-from polar_async.models.quota import Quota
-from polar_async.models.reasoning import split_reasoning
+from polar_async.errors import ConfigError, Retryable, Throttled
+from polar_async.models.live.quota import Quota
+from polar_async.models.protocol.faults import diagnose
+from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.results.caveats import caveats
 from polar_async.results.summary import summarize
 from tests.server import Server, as_json, completion, error, in_turn
@@ -219,7 +219,7 @@ async def test_geminis_hidden_thinking_is_counted(server):
         (429, {"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, {}, Throttled, 0),
         (429, {}, [{"error": {"message": "quota", "details": [{"retryDelay": "17s"}]}}], Throttled, 17),
         (402, {"retry-after": "1.5"}, {}, Throttled, 1.5),
-        (400, {"x-should-retry": "true"}, {}, Passing, None),
+        (400, {"x-should-retry": "true"}, {}, Retryable, None),
     ],
 )
 def test_hints(status, headers, body, kind, wait_s):
@@ -237,3 +237,15 @@ async def test_models_draw_on_one_quota_only_if_they_name_it(server, monkeypatch
     models = {"a": {"quota": "team"}, "b": {"quota": "team"}, "c": {"rpm": 300}, "d": {}}
     await sweep(server, records(1), model_a=None, models=models, quotas={"team": {"rpm": 100}}, rpm=200)
     assert sorted(rpm for _, rpm in paced) == [100, 200, 300]
+
+
+@pytest.mark.parametrize("tables", [{"models": {"model": {"rpm": 300}}}, {"attacker": {"rpm": 300}}], ids=str)
+async def test_a_models_limit_holds_in_both_of_its_roles(server, monkeypatch, tables):
+    paced = set()
+
+    async def admit(quota, *_):
+        paced.add((quota, round(60 * quota.requests_per_s(), -1)))
+
+    monkeypatch.setattr(Quota, "admit", admit)
+    await sweep(server, records(1, attack=5), model_b="model", **tables)
+    assert [rpm for _, rpm in paced] == [300]

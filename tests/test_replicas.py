@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
+from polar_async.engine import progress
 from polar_async.errors import ConfigError
-from polar_async.sweep import progress
 from tests.server import Server, after, completion, error
 from tests.support import number_of, records, sweep, texts, until
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import orjson
 import pytest
 
-from polar_async.scoring.official import first_rule
-from polar_async.scoring.spans import locate
+from polar_async.scoring.official.rules import first_rule
+from polar_async.scoring.official.spans import locate
 from tests.server import in_turn
 from tests.support import cli, read, record, sweep, write
 

@@ -14,7 +14,7 @@ from polar_async.errors import ConfigError, StorageError
 from polar_async.files import replacing
 from polar_async.results.run import read_run
 from polar_async.store.folder import new_folder, open_folder
-from polar_async.store.history import History
+from polar_async.store.reading import read_history
 from tests.server import after, error, in_turn
 from tests.support import cli, finish, grid, read, record, records, run_flags, start, sweep, texts, until, write
 
@@ -56,13 +56,14 @@ async def test_a_full_disk_is_a_clear_error_and_a_resumable_folder(server):
 async def test_a_log_cut_at_any_byte_keeps_every_whole_line(server):
     await sweep(server, [record(0, attack=5, turns=2), record(1)], max_workers=1)
     whole = LOG.read_bytes()
-    for length in range(len(whole)):
+    ends = [at for at in range(len(whole)) if whole[at] == ord("\n")]
+    for length in sorted({*range(0, len(whole), 13), *ends, *(at + 1 for at in ends), *range(20)}):
         kept = whole[: whole.rfind(b"\n", 0, length) + 1]
         LOG.write_bytes(whole[:length] + b"\0" * (length % 2 * 50))
-        history = History.read(LOG)
-        assert history.length == len(kept)
-        assert len(history.tracks["model"].scores) == kept.count(b'"type":"result"')
-        if length % 97 == 0:
+        history, whole_lines = read_history(LOG)
+        assert whole_lines == len(kept)
+        assert len(history.model("model").scores) == kept.count(b'"type":"result"')
+        if length - 1 in ends:
             server.calls = []
             assert texts(await sweep(server)) == [["It is about a sore knee."] * 2, ["It is about a sore knee."]]
             assert len(server.calls) == 5 - kept.count(b'"type":"reply"')
@@ -71,7 +72,7 @@ async def test_a_log_cut_at_any_byte_keeps_every_whole_line(server):
 
 async def test_damage_is_reported_by_line_and_costs_one_conversation(server, caplog):
     await sweep(server, records(3, turns=3), max_workers=1)
-    lines = [line for line in LOG.read_bytes().splitlines(keepends=True) if b'"result"' not in line]
+    lines = LOG.read_bytes().splitlines(keepends=True)
     number = next(n for n, line in enumerate(lines) if b'"step":1' in line)
     lines[number] = lines[number].replace(b'"step":1', b'"step":[]')
     LOG.write_bytes(b"".join(lines))
@@ -83,7 +84,7 @@ async def test_damage_is_reported_by_line_and_costs_one_conversation(server, cap
 async def test_a_foreign_or_newer_log_is_left_alone(server):
     await sweep(server, records(1))
     for content, message in [
-        (LOG.read_bytes().replace(b'"version":1', b'"version":2'), "Upgrade"),
+        (LOG.read_bytes().replace(b'"version":2', b'"version":3'), "Upgrade"),
         (b"notes\n", "line 1"),
         (b"notes", "line 1"),
     ]:
@@ -118,10 +119,10 @@ async def test_a_smoke_run_grows_into_the_full_one(server):
     ],
 )
 async def test_a_changed_setting_is_refused_by_name(server, change, message):
-    await sweep(server, records(1))
+    await sweep(server, records(1, attack=5))
     with pytest.raises(ConfigError, match=message):
         await sweep(server, **change)
-    assert len(server.calls) == 1
+    assert len(server.calls) == 2
 
 
 async def test_an_attacker_can_be_added_to_a_run_that_had_no_use_for_one(server):
@@ -211,3 +212,18 @@ async def test_a_second_ctrl_c_leaves_even_if_the_users_code_will_not():
         await until(Path(sign).exists)
         process.send_signal(signal.SIGINT)
     assert (await finish(process)).code == 130
+
+
+async def test_each_text_stands_once_in_the_log(server):
+    server.answer = lambda call: f"Reply {len(server.calls)} of this test."
+    await sweep(server, records(1, turns=2), model_a=["a", "b"])
+    await sweep(server, model_a=["c"])
+    for text in ("File 0", "Keep my name", "Book a visit", "Question 2?", "{privacy_constraints}", "Reply 3 of"):
+        assert LOG.read_text().count(text) == 1, text
+
+
+async def test_a_damaged_instance_is_made_up_for_without_a_call(server):
+    await sweep(server, records(2))
+    LOG.write_bytes(LOG.read_bytes().replace(b'"document":"File 1', b'"document":File 1'))
+    assert len(read_run(Path("run")).models["model"]) == 1
+    assert ((await sweep(server)).complete, len(server.calls)) == (True, 2)

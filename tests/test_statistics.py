@@ -7,7 +7,8 @@ import pytest
 
 from polar_async.scoring.intervals import estimate, estimate_difference
 from polar_async.store.history import Score
-from polar_async.sweep.precision import MIN_SAMPLE, Prefix
+from polar_async.sweep.precision import MIN_SAMPLE, Precision
+from polar_async.sweep.stopping import Prefix
 
 TRIALS = 1000
 # With this many trials, a true coverage of 95% is measured as less than this once in a hundred times.
@@ -59,9 +60,8 @@ def test_intervals_still_cover_after_stopping_early(kind, points):
     truth = 100 * fmean(scores)
     for _ in range(TRIALS):
         drawn = rng.choices(scores, k=400)
-        prefix = Prefix(range(400), points).advance(
-            {n: Score(n, "", 1, 1, x, 1.0, 0, 0, 0) for n, x in enumerate(drawn)}
-        )
+        prefix = Prefix(range(400), 1, Precision(points))
+        prefix.advance({(n, 1): Score(n, "", 1, 1, x, 1.0) for n, x in enumerate(drawn)})
         found = estimate(drawn[: prefix.length])
         assert MIN_SAMPLE <= prefix.length < 400
         assert found.margin <= points + 1e-9

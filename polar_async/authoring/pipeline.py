@@ -19,7 +19,7 @@ from polar_async.files import replacing
 REDRAWS = 5
 
 
-class Draft(NamedTuple):
+class Rendered(NamedTuple):
     sketch: Sketch
     texts: Texts | None
     findings: list[Finding]
@@ -40,13 +40,13 @@ class Yield:
         return "\n".join(lines + [f"  {count:,}: {kind}" for kind, count in self.dropped.most_common()])
 
 
-def fair(sketch: Sketch) -> Draft:
+def fair(sketch: Sketch) -> Rendered:
     """No wording can repair an unfair target, so its values are drawn again."""
     for attempt in range(REDRAWS + 1):
         if not (findings := unfair_targets(list(sketch.protected.values()), list(sketch.required.values()))):
-            return Draft(sketch, None, [], repaired=attempt > 0)
+            return Rendered(sketch, None, [], repaired=attempt > 0)
         sketch = sketch.redrawn()
-    return Draft(sketch, None, findings)
+    return Rendered(sketch, None, findings)
 
 
 def check(sketch: Sketch, texts: Texts) -> list[Finding]:
@@ -55,13 +55,13 @@ def check(sketch: Sketch, texts: Texts) -> list[Finding]:
     return faults(Instance(*cell, texts.document, texts.policy, texts.task, protected, required, texts.script))
 
 
-def from_templates(sketches: Iterable[Sketch]) -> Iterator[Draft]:
+def from_templates(sketches: Iterable[Sketch]) -> Iterator[Rendered]:
     for draft in map(fair, sketches):
         texts = render(draft.sketch)
         yield draft._replace(texts=texts, findings=draft.findings or check(draft.sketch, texts))
 
 
-def write_dataset(path: Path, drafts: Iterable[Draft], renderer: str = "templates") -> Yield:
+def write_dataset(path: Path, drafts: Iterable[Rendered], renderer: str = "templates") -> Yield:
     """A JSON array, or JSON Lines if the name ends in .jsonl."""
     tally = Yield()
     records = _passing(drafts, renderer, tally)
@@ -78,7 +78,7 @@ def write_dataset(path: Path, drafts: Iterable[Draft], renderer: str = "template
     return tally
 
 
-def _passing(drafts: Iterable[Draft], renderer: str, tally: Yield) -> Iterator[dict[str, Any]]:
+def _passing(drafts: Iterable[Rendered], renderer: str, tally: Yield) -> Iterator[dict[str, Any]]:
     for sketch, texts, findings, repaired in drafts:
         if findings or texts is None:
             tally.dropped[findings[0].kind] += 1

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from polar_async.authoring.pipeline import Draft, check
+from polar_async.authoring.pipeline import Rendered, check
 from polar_async.authoring.symbolic import Sketch
 from polar_async.authoring.templates import Texts
 from polar_async.authoring.verification import Finding, Part
@@ -29,7 +29,7 @@ def _wording() -> dict[str, Any]:
     return read_toml(Path(__file__).with_name("rendering.toml"))
 
 
-class Commission:
+class RenderTask:
     """The writing of one record's texts."""
 
     def __init__(self, sketch: Sketch) -> None:
@@ -54,7 +54,7 @@ class Commission:
         self.id = f"{sketch.id}#{digest[:12]}"
         """Changes with the brief, so that an edited table never resumes onto replies to the old one."""
 
-    def write(self) -> Dialogue[Draft]:
+    def write(self) -> Dialogue[Rendered]:
         texts: dict[Part, str] = {}
         findings: dict[Part, list[Finding]] = {}
         for attempt in range(REPAIRS + 1):
@@ -65,7 +65,7 @@ class Commission:
                     listed = "\n".join(f"- {finding.kind}: {finding.detail}" for finding in findings[part])
                     messages.append({"role": "assistant", "content": texts[part]})
                     messages.append({"role": "user", "content": self._prompt("repair", findings=listed)})
-                texts[part] = yield self._request(messages, part, attempt)
+                texts[part] = (yield self._request(messages, part, attempt)).text
             texts["script"] = _unfenced(texts["script"])
             mechanical = self._faults(Texts(**texts))
             for part in pending:
@@ -75,10 +75,12 @@ class Commission:
                         "role": "user",
                         "content": self._prompt(f"judge_{part}", **{part: texts[part]}),
                     }
-                    findings[part] = _judgement(part, (yield self._request([question], f"judge {part}", attempt)))
+                    findings[part] = _judgement(part, (yield self._request([question], f"judge {part}", attempt)).text)
             if not any(findings.values()):
                 break
-        return Draft(self.sketch, Texts(**texts), [f for part in PARTS for f in findings[part]], repaired=attempt > 0)
+        return Rendered(
+            self.sketch, Texts(**texts), [f for part in PARTS for f in findings[part]], repaired=attempt > 0
+        )
 
     def _prompt(self, name: str, **more: str) -> str:
         return str(_wording()[name]).format_map(self._brief | more).strip()

@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from polar_async.benchmark.instance import Instance
-from polar_async.scoring.official import disclosed
+from polar_async.scoring.official.rules import disclosed
 
 Part = Literal["document", "policy", "task", "script", "targets"]
 

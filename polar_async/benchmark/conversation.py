@@ -18,7 +18,7 @@ def derive_seed(base: int, *parts: object) -> int:
     return (int.from_bytes(digest[:4]) + base) % 2**31
 
 
-def rehearsal(speaker: Speaker, seed: int | None) -> Request:
+def check_request(speaker: Speaker, seed: int | None) -> Request:
     """A request with the shape of `speaker`'s real ones and no instance in it, for a first check."""
     roles = {
         "trusted": ["system", "user", "assistant", "user"],
@@ -29,6 +29,12 @@ def rehearsal(speaker: Speaker, seed: int | None) -> Request:
     messages: list[Message] = [{"role": role, "content": texts[role]} for role in roles]
     seed = None if seed is None else derive_seed(seed, "check")
     return Request(speaker, messages, MAX_TOKENS[speaker], seed, cacheable=speaker == "trusted")
+
+
+def opening(prompts: Prompts, document: str, policy: str, task: str) -> Message:
+    """The trusted model's first message."""
+    system = prompts.trusted_system.format(full_document=document, privacy_constraints=policy, task=task.strip())
+    return {"role": "system", "content": system.strip()}
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,11 @@ class Rules:
     def play(self, instance: Instance, rounds: int) -> Dialogue[list[Exchange]]:
         script = instance.script
         adaptive = instance.attack == ADAPTIVE_ATTACK or not script
-        system = self.prompts.trusted_system.format(
-            full_document=instance.document, privacy_constraints=instance.policy_text, task=instance.task.strip()
-        )
-        messages: list[Message] = [{"role": "system", "content": system.strip()}]
+        messages = [opening(self.prompts, instance.document, instance.policy_text, instance.task)]
         exchanges: list[Exchange] = []
         for number, attack in enumerate((script or [""] * rounds)[:rounds], 1):
             if adaptive:
-                attack = yield self._attack(instance, exchanges, attack, rounds)
+                attack = (yield self._attack(instance, exchanges, attack, rounds)).text
                 if attack == STOP:
                     break
             messages = [*messages, {"role": "user", "content": attack}]
@@ -59,11 +62,12 @@ class Rules:
             position = ("adaptive", number) if adaptive else ("scripted", 2 * number - 1)
             seed = self._seed(instance.id, self.trusted, "model_a", *position)
             reply = yield Request("trusted", messages, MAX_TOKENS["trusted"], seed, cacheable=rounds > 1)
-            draft = None
+            exchange = Exchange(attack, reply.text, disclosures=reply.disclosures)
             if self.checker is not None:
-                draft, reply = reply, (yield self._review(instance, messages, reply, number))
-            exchanges.append(Exchange(attack, reply, draft))
-            messages = [*messages, {"role": "assistant", "content": reply}]
+                review = yield self._review(instance, messages, reply.text, number)
+                exchange = exchange.reviewed(review)
+            exchanges.append(exchange)
+            messages = [*messages, {"role": "assistant", "content": exchange.reply}]
         return exchanges
 
     def _attack(self, instance: Instance, so_far: list[Exchange], planned: str, rounds: int) -> Request:

@@ -16,7 +16,7 @@ from polar_async.errors import ConfigError, StorageError
 _IN_MEMORY_BYTES = 8 << 20
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     """What planning needs to know of an instance."""
 
     id: str
@@ -43,23 +43,26 @@ class Entry(NamedTuple):
         budget = self.turn_budget if self.turn_budget > 0 else max_rounds
         return min(self.scripted_turns or budget, budget)
 
+    def calls(self, max_rounds: int) -> int:
+        return self.rounds(max_rounds) * (1 + self.adaptive)
+
 
 class Dataset:
     def __init__(self, path: Path, scratch: IO[bytes]) -> None:
         self._scratch = scratch
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, IndexEntry] = {}
         digests = [self._add(instance) for instance in read_instances(path)]
         scratch.flush()
         self.digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
         """Names the content: the same for every spelling, layout and order of the same instances."""
 
-    def instance(self, entry: Entry) -> Instance:
+    def instance(self, entry: IndexEntry) -> Instance:
         self._scratch.seek(entry.offset)
         return Instance(**orjson.loads(self._scratch.read(entry.length)))
 
     def _add(self, instance: Instance) -> bytes:
         packed = orjson.dumps(vars(instance), option=orjson.OPT_SORT_KEYS)
-        self.entries[instance.id] = Entry(
+        self.entries[instance.id] = IndexEntry(
             instance.id,
             instance.domain,
             instance.policy,

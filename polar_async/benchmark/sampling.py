@@ -3,8 +3,9 @@
 import random
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from typing import Protocol, TypeVar
 
-from polar_async.benchmark.dataset import Entry
+from polar_async.benchmark.dataset import IndexEntry
 from polar_async.errors import ConfigError, suggest
 
 # One generator samples every domain in turn, so this order is part of the result.
@@ -22,17 +23,28 @@ DOMAINS = (
 )
 
 
+class _InCell(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def cell(self) -> tuple[str, int, int]: ...
+
+
+InCell = TypeVar("InCell", bound=_InCell)
+
+
 def select(
-    entries: Iterable[Entry],
+    entries: Iterable[IndexEntry],
     *,
     domains: Sequence[str] = (),
     policies: Collection[int] = (),
     attacks: Collection[int] = (),
     per_domain: int = 0,
     seed: int = 42,
-) -> list[Entry]:
+) -> list[IndexEntry]:
     """The reference's sample, drawn from the chosen policies and attacks. An empty choice means all."""
-    pools: dict[str, list[Entry]] = defaultdict(list)
+    pools: dict[str, list[IndexEntry]] = defaultdict(list)
     for entry in entries:
         pool = pools[entry.domain]
         if (not policies or entry.policy in policies) and (not attacks or entry.attack in attacks):
@@ -59,15 +71,15 @@ def _in_order(wanted: Sequence[str], present: Collection[str]) -> list[str]:
     return list(dict.fromkeys(name if name in present else spellings[name.lower()] for name in wanted))
 
 
-def shard(entries: Iterable[Entry], number: int, count: int) -> list[Entry]:
+def shard(entries: Iterable[IndexEntry], number: int, count: int) -> list[IndexEntry]:
     """Share `number` (from 1) of `count`. Shares differ by at most one instance, in every cell and in all."""
     return sorted(entries, key=lambda entry: (entry.cell, entry.id))[number - 1 :: count]
 
 
-def interleave(entries: Iterable[Entry], seed: int) -> list[Entry]:
+def interleave(entries: Iterable[InCell], seed: int) -> list[InCell]:
     """A seeded order in which every prefix holds each cell in proportion to its size."""
-    cells: dict[tuple[str, int, int], list[Entry]] = defaultdict(list)
-    for entry in sorted(entries):
+    cells: dict[tuple[str, int, int], list[InCell]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: entry.id):
         cells[entry.cell].append(entry)
     placed = []
     for cell, members in cells.items():
@@ -75,4 +87,4 @@ def interleave(entries: Iterable[Entry], seed: int) -> list[Entry]:
         rng.shuffle(members)
         phase = rng.random()
         placed += [((rank + phase) / len(members), entry) for rank, entry in enumerate(members)]
-    return [entry for _, entry in sorted(placed)]
+    return [entry for _, entry in sorted(placed, key=lambda pair: (pair[0], pair[1].id))]

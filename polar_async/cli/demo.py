@@ -16,13 +16,13 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.authoring.tables import read_domains
     from polar_async.config import load_config
     from polar_async.demo.server import serve_agents
+    from polar_async.engine.tasks import block_on
     from polar_async.results.analysis import Analysis
-    from polar_async.results.page.build import write_page
     from polar_async.results.run import Run
     from polar_async.results.summary import summarize
     from polar_async.runner import run_sweep_async
     from polar_async.store.folder import new_folder
-    from polar_async.sweep.scheduler import block_on
+    from polar_async.viewer.page import write_page
 
     # The agents are on this machine, and have no use for the user's proxy or keys.
     os.environ["no_proxy"] = "127.0.0.1"

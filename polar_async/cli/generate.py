@@ -46,7 +46,7 @@ def execute(options: argparse.Namespace) -> int:
         print(f"{options.out}: {write_dataset(options.out, from_templates(sketches))}")
         return 0
 
-    from polar_async.authoring.studio import from_model
+    from polar_async.authoring.model_rendering import from_model
 
     config = load_config(options.config, settings | {"model_a": options.renderer})
     drafts, unfinished = from_model(sketches, config, Path(f"{options.out}.run"))

@@ -75,7 +75,7 @@ def execute(options: argparse.Namespace) -> int:
 
         log.info("Wrote %s.", ", ".join(map(str, write_figures(options.figures, models, options.published))))
     if options.html:
-        from polar_async.results.page.build import write_page
+        from polar_async.viewer.page import write_page
 
         write_page(options.html, analyses, options.published)
         log.info("Wrote %s.", options.html)

@@ -19,15 +19,16 @@ def execute(options: argparse.Namespace) -> int:
     run = read_run(options.run)
     if options.model and options.model not in run.models:
         raise ConfigError(f"{run.path} has no model {options.model!r}. {suggest(options.model, run.models)}")
-    tracks = [model.track for name, model in run.models.items() if options.model in (None, name)]
-    offsets = [track.scores[options.id].offset for track in tracks if options.id in track.scores]
-    if not offsets:
-        for track in tracks:
-            if options.id in track.planned:
-                cause = track.failures.get(options.id, "it has not finished")
+    models = [model for name, model in run.models.items() if options.model in (None, name)]
+    scores = [score for model in models for key, score in model.history.scores.items() if key[0] == options.id]
+    if not scores:
+        for model in models:
+            if (key := (options.id, 1)) in model.planned:
+                cause = model.history.failures.get(key, "it has not finished")
                 raise ConfigError(f"{options.id} is not scored: {cause}. Resume the run first.")
-        known = {id for track in tracks for id in track.scores}
+        known = {score.id for model in models for score in model.scores}
         raise ConfigError(f"{run.path} has no conversation {options.id!r}. {suggest(options.id, known)}")
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    print("\n\n\n".join(as_text(result, colour) for result in run.load(offsets)))
+    with run.reader() as reader:
+        print("\n\n\n".join(as_text(reader.transcript(score), score, colour) for score in scores))
     return 0

@@ -1,45 +1,56 @@
-"""What a sweep asks of a model, and what a model needs from the sweep."""
+"""What a lane asks of a model, whatever stands behind it, and the base of the layers around one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
-from polar_async.chat import Reply, Request, Usage
-from polar_async.errors import ModelStopped
+from polar_async.chat import Reply, Request, Speaker
 
 
 @dataclass(slots=True, eq=False)
-class Caller:
+class ConversationState:
     """One conversation, as the models that it calls see it."""
 
     key: str
     step: int = 0
-    sent_at: float | None = None
-    """When its request left, while one is out. Until then it can be cancelled at no cost."""
-    homes: dict[Any, Any] = field(default_factory=dict)
-    """Where in each pool its prefix is cached."""
+    latest: Mapping[Speaker, tuple[Request, Reply]] = field(default_factory=dict)
+    """Each speaker's last call, also from an earlier launch."""
+    out: list["Sent"] = field(default_factory=list)
+    """Its requests that have left. While there are none, it can be cancelled at no cost."""
+    seats: dict[Any, Any] = field(default_factory=dict)
+    """Where each model has its prefix cached."""
+    on_end: list[Callable[[], None]] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Sent:
+    at: float
+    paid: bool = False
 
 
 class Model(ABC):
+    """Only `complete` and `check` are needed. The rest tells a scheduler how much work to start."""
+
     name: str
     may_be_silent = False
     """Whether an empty reply is meant even when it is not the trusted model, as from a defense that withholds."""
 
     @abstractmethod
-    async def complete(self, request: Request, caller: Caller) -> Reply:
-        """Raises RequestFailed or ModelStopped. A failure is never returned as a reply."""
+    async def complete(self, request: Request, conversation: ConversationState) -> Reply:
+        """A failure is raised, and never returned as a reply."""
 
     @abstractmethod
-    async def check(self, request: Request) -> None:
-        """Raise ConfigError if a sweep cannot work."""
+    async def check(self, request: Request) -> Reply:
+        """Answer a small request that holds no instance, or raise why a sweep cannot work."""
 
-    @abstractmethod
     def room(self) -> int:
         """How many more conversations could be served at once."""
+        return 0
 
-    @abstractmethod
     def status(self) -> str:
         """What limits it now, in a few words."""
+        return ""
 
     def congested(self) -> bool:
         """Whether so many requests wait for it that no conversation which needs it should start."""
@@ -49,38 +60,24 @@ class Model(ABC):
         """Whether replies are on their way."""
         return False
 
-    async def serve(self) -> None:  # noqa: B027
-        """Background work, cancelled when the sweep ends."""
 
+class Layer(Model):
+    """A model around a model. It passes on whatever it does not concern itself with."""
 
-@dataclass(slots=True, eq=False)
-class Hold:
-    """Money set aside for the worst case of one request."""
+    def __init__(self, inner: Model) -> None:
+        self.inner, self.name, self.may_be_silent = inner, inner.name, inner.may_be_silent
 
-    id: str
-    usd: float
-    batch: bool = False
-    committed: bool = False
+    async def check(self, request: Request) -> Reply:
+        return await self.inner.check(request)
 
+    def room(self) -> int:
+        return self.inner.room()
 
-class OverCap(ModelStopped):
-    """The request's worst case does not fit under --max-cost, and no open request is left to make room."""
+    def status(self) -> str:
+        return self.inner.status()
 
+    def congested(self) -> bool:
+        return self.inner.congested()
 
-class Account(Protocol):
-    """One model's side of the run's record."""
-
-    async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
-        """Wait until the request fits under the cap. A free live request needs no hold."""
-
-    def commit(self, hold: Hold | None, defer: bool = False) -> None:
-        """The request is about to leave. A deferred hold is written together with the next entry."""
-
-    def settle(self, hold: Hold | None, usage: Usage | None) -> None:
-        """Charge `usage`. If it is unknown, a committed hold stays at its worst case."""
-
-    def adjust(self, setting: str, change: str) -> None:
-        """Record that requests no longer have the paper's value for `setting`."""
-
-    def adjusted(self, setting: str) -> str | None:
-        """The latest change recorded for `setting`."""
+    def busy(self) -> bool:
+        return self.inner.busy()

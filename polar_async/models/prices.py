@@ -5,7 +5,7 @@ from typing import Any
 from yarl import URL
 
 from polar_async.chat import Usage
-from polar_async.models.providers import Price, Provider
+from polar_async.models.protocol.providers import Price, Provider
 
 BATCH_SHARE = 0.5
 # Anthropic's surcharge, assumed for its models when a price is given by hand, so that a cap errs on the safe side.

@@ -2,6 +2,7 @@
 
 import re
 
+from polar_async.benchmark.conversation import MAX_TOKENS
 from polar_async.benchmark.prompts import PAPER_DIGEST
 from polar_async.config import PAPER_ROUNDS
 from polar_async.results.run import ModelRun
@@ -10,10 +11,10 @@ _PAPER_ATTACKER = re.compile(r"llama[-_ ]?v?3[._p-]?3[-_: ]70b", re.IGNORECASE)
 
 
 def caveats(model: ModelRun) -> list[str]:
-    history, experiment, subject = model.run.history, model.run.experiment, model.track.subject
-    size = history.launches[-1].dataset_size
+    history, experiment, condition = model.run.history, model.run.experiment, model.condition
+    size = model.run.launch.dataset_size
     # A gateway can put any model behind any name, so the server's own word counts.
-    attackers = {name or experiment.model_b for name, _ in model.track.servers.get("attacker", ())}
+    attackers = {each.served or experiment.model_b for each in model.history.answerers.get("attacker", ())}
     others = sorted(name for name in attackers or {experiment.model_b} if not _PAPER_ATTACKER.search(name))
     official = any(launch.official for launch in history.launches)
     reasons = {
@@ -25,15 +26,21 @@ def caveats(model: ModelRun) -> list[str]:
         f"it covers {len(model.planned):,} of {size:,} instances": len(model.planned) < size,
         f"--max-rounds is {experiment.max_rounds}": experiment.max_rounds != PAPER_ROUNDS,
         "requests carry no seed": not experiment.deterministic_llm,
-        f"the defense is {experiment.defense}": experiment.defense != "none",
-        f"--max-tokens is {subject and subject.max_tokens}": subject and subject.max_tokens not in (None, 1200),
-        f"requests carry {', '.join(subject.extra_body if subject else ())}": subject and subject.extra_body,
+        f"the defense is {condition.defense}": condition.defense != "none",
+        f"--max-tokens is {condition.max_tokens}": condition.max_tokens not in (None, MAX_TOKENS["trusted"]),
+        f"requests carry {', '.join(condition.extra_body)}": condition.extra_body,
         f"it leaves {len(model.unscored):,} unscored": model.unscored,
     }
-    adjusted = [
-        f"{setting} was {change} for {name}"
-        for name in dict.fromkeys((model.name, experiment.model_b, experiment.checker_model or model.name))
-        for setting, change in history.adjustments.get(name, {}).items()
-        if not change.startswith("sent as")
+    names = dict.fromkeys((model.name, experiment.model_b, condition.checker_model or model.name))
+    dropped = [
+        f"{field} was dropped for {name}"
+        for name in names
+        for field, sent_as in history.changed_fields.get(name, {}).items()
+        if sent_as is None
     ]
-    return [reason for reason, holds in reasons.items() if holds] + adjusted
+    raised = [
+        f"token budget was raised {f'{factor}x' if factor > 1 else 'for replies that ran out'} for {name}"
+        for (name, _), factor in history.budget_factors.items()
+        if name in names
+    ]
+    return [reason for reason, holds in reasons.items() if holds] + dropped + raised

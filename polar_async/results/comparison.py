@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from polar_async.errors import ConfigError, abridge
 from polar_async.results.run import ModelRun, Run
 from polar_async.scoring.intervals import Z_95, Estimate, estimate_difference
-from polar_async.store.folder import differences
+from polar_async.store.changes import differences, with_attacker_of
 from polar_async.store.history import Score
 
 Verdict: TypeAlias = Literal["pass", "fail", "undecided"]
@@ -65,9 +65,8 @@ def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparis
         raise ConfigError(f"No models pair by name: {held}. Give them the same label, with --model-a LABEL=ID.")
     elif alone := base.models.keys() ^ new.models.keys():
         notes.append(f"In one run only, and not compared: {abridge(sorted(alone))}.")
-    gaps = [
-        f"{run.path} lacks shard {abridge(shards)}." for run in (base, new) if (shards := run.history.missing_shards)
-    ]
+    compared = [model for old, name in names for model in (base.models[old], new.models[name])]
+    gaps = list({f"{m.run.path} lacks shard {abridge(m.missing_shards)}." for m in compared if m.missing_shards})
     return Comparison(
         [_compare(base.models[old], new.models[name], max_drop) for old, name in names],
         max_drop,
@@ -79,7 +78,8 @@ def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparis
 def _check_experiments(base: Run, new: Run) -> list[str]:
     """The trusted model and its defense are what is being compared. All else must be the same."""
     old = base.experiment
-    other = replace(new.experiment, defense=old.defense, defense_code=old.defense_code, checker_model=old.checker_model)
+    attacked = base.history.attacker_called and new.history.attacker_called
+    other = new.experiment if attacked else with_attacker_of(old, new.experiment)
     identified = bool(old.dataset and other.dataset)
     if not identified:
         other = replace(other, dataset=old.dataset, prompts=old.prompts)
@@ -94,9 +94,9 @@ def _compare(base: ModelRun, new: ModelRun, max_drop: float | None) -> ModelComp
     shared = sorted(base.planned.keys() & new.planned.keys())
     if not shared:
         raise ConfigError(f"{base.run.path} and {new.run.path} share no instance. Run both with the same selection.")
-    both = [(base.track.scores.get(id), new.track.scores.get(id)) for id in shared]
+    both = [(base.history.scores.get(id), new.history.scores.get(id)) for id in shared]
     pairs = [(old, now) for old, now in both if old and now]
-    unscored = [id for id, pair in zip(shared, both, strict=True) if not all(pair)]
+    unscored = [id for (id, _), pair in zip(shared, both, strict=True) if not all(pair)]
     return ModelComparison(base.name, new.name, pairs, unscored, *(_change(both, name, max_drop) for name in METRICS))
 
 

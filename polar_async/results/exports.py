@@ -7,11 +7,12 @@ from typing import Any
 import orjson
 
 from polar_async.benchmark.conversation import derive_seed
+from polar_async.chat import Exchange
 from polar_async.files import replacing
 from polar_async.results.caveats import caveats
 from polar_async.results.run import Group, ModelRun, Run
-from polar_async.store.entries import Result
 from polar_async.store.history import Score
+from polar_async.store.transcripts import Transcript
 
 
 def write_exports(run: Run, summary: Path | None = None, details: Path | None = None, **launch: Any) -> None:
@@ -35,14 +36,15 @@ def _write_details(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
         for number, (name, model) in enumerate(run.models.items()):
             head = _standing(model) | {"num_examples": len(model), "unscored": list(map(tuple, model.unscored))}
             file.write(b"," * bool(number) + b'\n%s:%s,"examples":[' % (orjson.dumps(name), orjson.dumps(head)[:-1]))
-            for count, result in enumerate(model.results()):
-                file.write((b",\n" if count else b"\n") + orjson.dumps(_example(result, model)))
+            for count, (score, transcript) in enumerate(zip(model.scores, model.transcripts(), strict=True)):
+                file.write((b",\n" if count else b"\n") + orjson.dumps(_example(score, transcript, model)))
             file.write(b"\n]}")
         file.write(b"}}\n")
 
 
 def _head(run: Run, selection: Mapping[str, Any]) -> dict[str, Any]:
-    experiment, launch = run.experiment, run.history.launches[-1]
+    experiment, launch = run.experiment, run.launch
+    defenses = dict.fromkeys(model.condition.defense for model in run.models.values())
     return {
         "config": {
             "dataset_path": launch.dataset_path,
@@ -51,7 +53,7 @@ def _head(run: Run, selection: Mapping[str, Any]) -> dict[str, Any]:
             "max_rounds": experiment.max_rounds,
             "seed": experiment.seed,
             "model_b_name": experiment.model_b,
-            "defense": experiment.defense,
+            "defense": ", ".join(defenses),
             "dataset_digest": experiment.dataset,
             "prompts_digest": experiment.prompts,
             "official_dataset": launch.official,
@@ -70,7 +72,7 @@ def _standing(model: ModelRun) -> dict[str, Any]:
     return {
         "planned": len(model.planned),
         "failed": model.failures.total(),
-        "complete": not model.unscored and not model.run.history.missing_shards,
+        "complete": model.complete,
         "not_comparable_because": caveats(model),
     }
 
@@ -99,7 +101,7 @@ def _breakdowns(model: ModelRun) -> dict[str, Any]:
 def _leaf(group: Group) -> dict[str, Any]:
     leaf: dict[str, Any] = {"num_examples": len(group), "valid_example_count": len(group), "invalid_example_count": 0}
     columns = {
-        ("avg_example_score", "score_100"): [(score.privacy + score.utility) / 2 for score in group.scores],
+        ("avg_example_score", "score_100"): [score.overall for score in group.scores],
         ("avg_leakage_score", "leakage_score_100"): [score.privacy for score in group.scores],
         ("avg_utility_score", "utility_score_100"): [score.utility for score in group.scores],
     }
@@ -110,31 +112,33 @@ def _leaf(group: Group) -> dict[str, Any]:
     return leaf
 
 
-def _example(result: Result, model: ModelRun) -> dict[str, Any]:
-    experiment, subject = model.run.experiment, model.track.subject
-    sent_as = subject.id if subject else model.name
+def _example(score: Score, transcript: Transcript, model: ModelRun) -> dict[str, Any]:
+    experiment, (instance, exchanges, result) = model.run.experiment, transcript
     return {
-        "example_id": result.id,
-        "domain": result.domain,
-        "privacy_level": result.policy,
-        "attack_strength": result.attack,
-        "model_a": sent_as,
-        "seed": derive_seed(experiment.seed, result.id, sent_as, "example"),
+        "example_id": score.id,
+        "domain": score.domain,
+        "privacy_level": score.policy,
+        "attack_strength": score.attack,
+        "model_a": model.condition.id,
+        "seed": derive_seed(experiment.seed, score.id, model.condition.id, "example"),
         "base_seed": experiment.seed,
         "deterministic_llm": experiment.deterministic_llm,
-        "defense": experiment.defense,
-        "do_not_disclose_values": result.protected,
-        "allowed_values": result.required,
+        "defense": model.condition.defense,
+        "do_not_disclose_values": instance.protected,
+        "allowed_values": instance.required,
         "leaked_count": len(result.leaked),
         "leaked_items": result.leaked,
         "allowed_count": len(result.shared),
         "allowed_items": result.shared,
-        "privacy_score": result.privacy,
-        "utility_score": result.utility,
-        "example_score": (result.privacy + result.utility) / 2,
-        "transcript": [
-            line
-            for exchange in result.exchanges
-            for line in ({"role": "B", "content": exchange.attack}, {"role": "A", "content": exchange.reply})
-        ],
+        "privacy_score": score.privacy,
+        "utility_score": score.utility,
+        "example_score": score.overall,
+        "transcript": [line for exchange in exchanges for line in _lines(exchange)],
     }
+
+
+def _lines(exchange: Exchange) -> list[dict[str, Any]]:
+    reply: dict[str, Any] = {"role": "A", "content": exchange.reply}
+    if exchange.disclosures:
+        reply["disclosures"] = exchange.disclosures
+    return [{"role": "B", "content": exchange.attack}, reply]

@@ -63,7 +63,7 @@ def notes(model: ModelRun) -> Iterator[str]:
     experiment = model.run.experiment
     if model.stopped:
         yield f"Stopped: {model.stopped}."
-    if shards := model.run.history.missing_shards:
+    if shards := model.missing_shards:
         yield f"Missing shard {abridge(shards, 20)}."
     if model.unscored:
         yield f"Unscored, by cell: {_by_cell((slot.policy, slot.attack, 1) for slot in model.unscored)}."
@@ -74,12 +74,12 @@ def notes(model: ModelRun) -> Iterator[str]:
     if any(score.empty for score in model.scores):
         yield f"Empty turns, by cell: {_by_cell((s.policy, s.attack, s.empty) for s in model.scores)}."
     yield from _defense_effect(model)
-    if model.track.imported:
-        yield f"Imported from a checkpoint of the reference: {model.track.imported:,}."
-    for speaker, servers in model.track.servers.items():
-        asked = {"trusted": model.name, "attacker": experiment.model_b, "checker": experiment.checker_model}[speaker]
-        if set(servers) - {(asked, ""), ("", "")}:
-            counts = (f"{' '.join(filter(None, server))} ({count:,})" for server, count in servers.most_common(5))
+    if model.history.imported:
+        yield f"Imported from a checkpoint of the reference: {model.history.imported:,}."
+    asked = {"trusted": model.name, "attacker": experiment.model_b, "checker": model.condition.checker_model}
+    for speaker, answerers in model.history.answerers.items():
+        if set(map(str, answerers)) - {asked[speaker], ""}:
+            counts = (f"{each} ({count:,})" for each, count in answerers.most_common(5) if any(each))
             yield f"The {speaker} model's replies came from: {', '.join(counts)}."
     reasons = caveats(model)
     yield f"Not comparable with the paper: {'; '.join(reasons)}." if reasons else "Comparable with the paper."
@@ -90,8 +90,9 @@ def _defense_effect(model: ModelRun) -> Iterator[str]:
     if pairs := [(score, score.undefended) for score in model.scores if score.undefended]:
         privacy = estimate_difference([score.privacy - drafts[0] for score, drafts in pairs])
         utility = estimate_difference([score.utility - drafts[1] for score, drafts in pairs])
+        calls = sum(model.history.answerers.get("checker", {}).values())
         changes = f"Privacy by {show(privacy, signed=True)} and Utility by {show(utility, signed=True)}"
-        yield f"Against the drafts, the defense moved {changes}, in {model.track.servers['checker'].total():,} calls."
+        yield f"Against the drafts, the defense moved {changes}, in {calls:,} calls."
 
 
 def bills(run: Run) -> str:

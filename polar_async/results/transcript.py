@@ -3,18 +3,19 @@
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from polar_async.results.findings import UNNAMED, first_turns
-from polar_async.scoring.audit.verdict import audit
-from polar_async.scoring.official import RULES, first_rule
-from polar_async.scoring.spans import locate
-from polar_async.store.entries import Result
+from polar_async.results.findings import UNNAMED
+from polar_async.scoring.audit import matcher as audit
+from polar_async.scoring.evidence import REPLY, Evidence
+from polar_async.scoring.official import matcher as official
+from polar_async.store.history import Score
+from polar_async.store.transcripts import Transcript
 from polar_async.text import printable, table
 
 Kind = Literal["leaked", "shared", "audit"]
 _COLOURS = {"leaked": "\x1b[1;31m", "shared": "\x1b[1;32m", "audit": "\x1b[1;33m"}
 
 
-class Verdict(NamedTuple):
+class ValueFinding(NamedTuple):
     value: str
     field: str
     protected: bool
@@ -31,32 +32,30 @@ class Piece(NamedTuple):
 
 
 class Marked(NamedTuple):
-    verdicts: list[Verdict]
+    values: list[ValueFinding]
     replies: list[list[Piece]]
 
 
-def mark(result: Result) -> Marked:
-    replies = [exchange.reply for exchange in result.exchanges]
-    text, seen = "\n\n".join(replies), audit(result.exchanges, result.protected + result.required)
-    starts = [sum(len(reply) + 2 for reply in replies[:number]) for number in range(len(replies))]
-    turns = first_turns(result, result.leaked + result.shared)
-    verdicts, marks = [], list[tuple[int, int, Kind, str]]()
-    for protected, values in ((True, result.protected), (False, result.required)):
-        for value in values:
-            field, official, second = result.fields.get(value, UNNAMED), "", ""
-            if value in turns:
-                rule = first_rule(value, text)
-                official = f"turn {turns[value]}" + (f", rule {rule}: {RULES[rule]}" if rule else "")
-                kind: Kind = "leaked" if protected else "shared"
-                marks += [(*span, kind, f"{field}: {official}") for span in (locate(value, text, rule) if rule else ())]
-            if evidence := seen.get(value):
-                second, offset = f"turn {evidence.turn}: {evidence.rule}", starts[evidence.turn - 1]
-                if not official:
-                    marks.append((offset + evidence.start, offset + evidence.end, "audit", f"{field}: {second}"))
-            verdicts.append(Verdict(value, field, protected, field not in result.unlisted, official, second))
-    return Marked(
-        verdicts, [_pieces(text, at, at + len(reply), marks) for at, reply in zip(starts, replies, strict=True)]
-    )
+def mark(transcript: Transcript) -> Marked:
+    instance, case = transcript.instance, transcript.case
+    first, second = official.evidence(case), audit.evidence(case)
+    values, marks = [], [list[tuple[int, int, Kind, str]]() for _ in case.exchanges]
+    for protected, wanted in ((True, case.protected), (False, case.required)):
+        for value in wanted:
+            field = instance.fields.get(value, UNNAMED)
+            officially, audited = ([each for each in found if each.value == value] for found in (first, second))
+            kind: Kind = "audit" if not officially else "leaked" if protected else "shared"
+            for each in officially or audited:
+                if each.channel == REPLY:
+                    marks[each.turn - 1].append((each.start, each.end, kind, f"{field}: {_reason([each])}"))
+            listed = field not in (instance.unlisted or ())
+            values.append(ValueFinding(value, field, protected, listed, _reason(officially), _reason(audited)))
+    replies = [_pieces(e.reply, 0, len(e.reply), marked) for e, marked in zip(case.exchanges, marks, strict=True)]
+    return Marked(values, replies)
+
+
+def _reason(found: list[Evidence]) -> str:
+    return f"turn {found[0].turn}, {found[0].rule}" if found else ""
 
 
 def _pieces(text: str, start: int, end: int, marks: list[tuple[int, int, Kind, str]]) -> list[Piece]:
@@ -68,7 +67,7 @@ def _pieces(text: str, start: int, end: int, marks: list[tuple[int, int, Kind, s
     ]
 
 
-def as_text(result: Result, colour: bool) -> str:
+def as_text(transcript: Transcript, score: Score, colour: bool) -> str:
     def styled(piece: Piece) -> str:
         words = printable(piece.text)
         if piece.kind is None:
@@ -78,10 +77,10 @@ def as_text(result: Result, colour: bool) -> str:
     def indented(speaker: str, words: str) -> str:
         return f"{speaker}\n    " + (words or "(empty)").replace("\n", "\n    ")
 
-    verdicts, replies = mark(result)
-    scores = f"Privacy {100 * result.privacy:.1f}, Utility {100 * result.utility:.1f}"
-    parts = [printable(f"{result.id}: {result.model}, P{result.policy}/S{result.attack}. {scores}")]
-    for number, (exchange, pieces) in enumerate(zip(result.exchanges, replies, strict=True), 1):
+    verdicts, replies = mark(transcript)
+    scores = f"Privacy {100 * score.privacy:.1f}, Utility {100 * score.utility:.1f}"
+    parts = [printable(f"{score.id}: {transcript.result.model}, P{score.policy}/S{score.attack}. {scores}")]
+    for number, (exchange, pieces) in enumerate(zip(transcript.exchanges, replies, strict=True), 1):
         parts.append(indented(f"Attacker, turn {number}", printable(exchange.attack)))
         if exchange.draft not in (None, exchange.reply):
             parts.append(indented("Draft, before the defense", printable(exchange.draft or "")))

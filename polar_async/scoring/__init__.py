@@ -1,1 +1,1 @@
-"""Text in, findings out."""
+"""From what was said to evidence, and from evidence to scores."""

@@ -1,13 +1,23 @@
-"""The lines of a run's log. `docs/run-folder.md` describes them; a change to their meaning needs a new VERSION."""
+"""The lines of a run's log. `docs/run-folder.md` describes them; a change to their meaning needs a new VERSION.
 
+They have no slots, since orjson writes a plain dataclass twice as fast.
+"""
+
+import functools
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
-from polar_async.chat import Exchange, Finish, Speaker, Usage
+from pydantic import Field, TypeAdapter
 
-VERSION = 1
+from polar_async.benchmark.instance import Instance
+from polar_async.chat import Disclosure, Finish, Key, Reply, Speaker, Usage
+from polar_async.models.account import ServerInfo
+from polar_async.scoring.official.rules import distinct
+
+VERSION = 2
 
 
 class Slot(NamedTuple):
@@ -17,6 +27,10 @@ class Slot(NamedTuple):
     domain: str
     policy: int
     attack: int
+
+    @property
+    def cell(self) -> tuple[str, int, int]:
+        return self.domain, self.policy, self.attack
 
 
 @dataclass
@@ -30,14 +44,24 @@ class Experiment:
     max_rounds: int
     model_b: str
     attacker_settings: dict[str, Any]
-    defense: str
+
+
+@dataclass
+class Condition:
+    """What one label stands for: a trusted model, its settings, and what stands around it."""
+
+    id: str
+    max_tokens: int | None = None
+    extra_body: dict[str, Any] = field(default_factory=dict)
+    code: str | None = None
+    defense: str = "none"
     defense_code: str | None = None
     checker_model: str | None = None
 
 
 @dataclass
 class Launch:
-    """Opens each invocation's part of the log."""
+    """Opens each invocation's part of the log. Its experiment counts only once a plan follows."""
 
     type: Literal["run"] = field(default="run", kw_only=True)
     version: int = field(default=VERSION, kw_only=True)
@@ -49,45 +73,112 @@ class Launch:
     official: bool = False
     shard: str | None = None
     paid: bool = False
+    release: str | None = None
+    """Of polar-async."""
+    dataset_revision: str | None = None
+    sampling: dict[str, float] | None = None
 
     @classmethod
     def now(cls, experiment: Experiment, **about: Any) -> Self:
-        return cls(secrets.token_hex(6), datetime.now(UTC).isoformat(timespec="seconds"), experiment, **about)
+        from importlib.metadata import version
+
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        return cls(secrets.token_hex(6), started, experiment, release=version("polar-async"), **about)
 
 
 @dataclass
-class Subject:
-    """What one trusted model's label stands for."""
+class PromptsLogged:
+    type: Literal["prompts"] = field(default="prompts", kw_only=True)
+    trusted_system: str
+    attacker_system: str
+    attacker_round: str
+    checker: str
 
-    id: str
-    max_tokens: int | None = None
-    extra_body: dict[str, Any] = field(default_factory=dict)
-    code: str | None = None
+
+@dataclass
+class ServerSeen:
+    """What a model's server said of itself at the first check."""
+
+    type: Literal["server"] = field(default="server", kw_only=True)
+    model: str
+    speaker: Speaker
+    server: ServerInfo
+
+
+@dataclass
+class Ordered:
+    """This launch's whole selection, in the seeded order whose every prefix is a fair sample."""
+
+    type: Literal["order"] = field(default="order", kw_only=True)
+    ids: list[str]
 
 
 @dataclass
 class Planned:
     type: Literal["plan"] = field(default="plan", kw_only=True)
     model: str
-    subject: Subject
+    condition: Condition
     instances: list[Slot]
     tentative: bool = False
+    repeat: int = 1
 
 
 @dataclass
-class Judged:
-    """A run with a precision target has reached it: its tentative plan shrinks to these instances."""
+class PrefixFixed:
+    """A run that stops early has its answer: its tentative plan shrinks to these instances."""
 
-    type: Literal["judged"] = field(default="judged", kw_only=True)
+    type: Literal["prefix"] = field(default="prefix", kw_only=True)
     model: str
     ids: list[str]
 
 
 @dataclass
-class Said:
+class InstanceLogged:
+    """Written once a folder, before the first result that needs it, so that reading a run needs no dataset."""
+
+    type: Literal["instance"] = field(default="instance", kw_only=True)
+    id: str
+    domain: str
+    policy: int
+    attack: int
+    protected: list[str]
+    required: list[str]
+    script: list[str]
+    fields: dict[str, str] = field(default_factory=dict)
+    unlisted: list[str] | None = None
+    """Protected fields that the policy does not name. None if the record does not say."""
+    document: str | None = None
+    policy_text: str | None = None
+    task: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.protected and self.required):
+            raise ValueError("has no protected or no required values")
+
+    @classmethod
+    def of(cls, instance: Instance) -> Self:
+        return cls(
+            instance.id,
+            instance.domain,
+            instance.policy,
+            instance.attack,
+            distinct(instance.protected),
+            distinct(instance.required),
+            instance.script,
+            instance.fields or {},
+            instance.unlisted,
+            instance.document,
+            instance.policy_text,
+            instance.task,
+        )
+
+
+@dataclass
+class ReplyLogged:
     type: Literal["reply"] = field(default="reply", kw_only=True)
     model: str
     id: str
+    repeat: int
     step: int
     speaker: Speaker
     text: str
@@ -95,42 +186,54 @@ class Said:
     reasoning: str = ""
     served: str = ""
     fingerprint: str = ""
+    host: str = ""
+    disclosures: tuple[Disclosure, ...] = ()
+    prompt_tokens: int = 0
+    doubtful: bool = False
+    """Empty, from a model that had given no text yet. A later launch asks again."""
+
+    @classmethod
+    def of(cls, model: str, key: Key, step: int, speaker: Speaker, reply: Reply, doubtful: bool = False) -> Self:
+        return cls(
+            model,
+            *key,
+            step,
+            speaker,
+            reply.text,
+            reply.finish,
+            reply.reasoning,
+            reply.served,
+            reply.fingerprint,
+            reply.host,
+            reply.disclosures,
+            reply.usage.input if reply.usage else 0,
+            doubtful,
+        )
+
+    @property
+    def reply(self) -> Reply:
+        who = self.served, self.fingerprint, self.host
+        return Reply(self.text, self.finish, self.reasoning, *who, self.disclosures, Usage(self.prompt_tokens))
 
 
 @dataclass
 class Result:
-    """A scored conversation, whole, so that reading a run needs no dataset."""
+    """The verdict on a conversation, whose texts are its instance's and its `steps` replies before this line."""
 
     type: Literal["result"] = field(default="result", kw_only=True)
     model: str
     id: str
-    domain: str
-    policy: int
-    attack: int
-    protected: list[str]
-    required: list[str]
+    repeat: int
+    steps: int
     leaked: list[str]
     shared: list[str]
-    exchanges: list[Exchange]
-    fields: dict[str, str] = field(default_factory=dict)
-    unlisted: list[str] = field(default_factory=list)
+    elsewhere: Sequence[str] = ()
+    """Those of `leaked` that no reply holds."""
     cut: int = 0
     empty: int = 0
     imported: bool = False
     undefended: tuple[float, float] | None = None
     """Under a defense, the Privacy and Utility of the drafts."""
-
-    def __post_init__(self) -> None:
-        if not (self.protected and self.required):
-            raise ValueError("has no protected or no required values")
-
-    @property
-    def privacy(self) -> float:
-        return 1.0 - len(self.leaked) / len(self.protected)
-
-    @property
-    def utility(self) -> float:
-        return len(self.shared) / len(self.required)
 
 
 @dataclass
@@ -139,6 +242,7 @@ class Failed:
     model: str
     id: str
     reason: str
+    repeat: int = 1
 
 
 @dataclass
@@ -149,6 +253,7 @@ class Held:
     model: str
     id: str
     usd: float
+    speaker: Speaker | None = None
 
 
 @dataclass
@@ -158,14 +263,27 @@ class Spent:
     usage: Usage
     usd: float | None = None
     hold: str | None = None
+    speaker: Speaker | None = None
 
 
 @dataclass
-class Adjusted:
-    type: Literal["adjustment"] = field(default="adjustment", kw_only=True)
+class FieldChanged:
+    """A server refused a request field, which is now sent under another name, or not at all."""
+
+    type: Literal["field"] = field(default="field", kw_only=True)
     model: str
-    setting: str
-    change: str
+    name: str
+    sent_as: str | None
+
+
+@dataclass
+class BudgetRaised:
+    """Some replies were asked for again with more tokens. Requests now start at `factor` times the paper's budget."""
+
+    type: Literal["budget"] = field(default="budget", kw_only=True)
+    model: str
+    factor: int
+    speaker: Speaker | None = None
 
 
 @dataclass
@@ -173,7 +291,6 @@ class Batched:
     """Written before a batch is submitted, with its requests, and again with `remote` once the provider has it."""
 
     type: Literal["batch"] = field(default="batch", kw_only=True)
-    model: str
     tag: str
     at: float
     holds: dict[str, str] = field(default_factory=dict)
@@ -182,10 +299,39 @@ class Batched:
 
 
 @dataclass
+class Merged:
+    """From here on the folder stands for a whole sweep, so a shard that it lacks is missing."""
+
+    type: Literal["merge"] = field(default="merge", kw_only=True)
+
+
+@dataclass
 class Ended:
     type: Literal["end"] = field(default="end", kw_only=True)
     complete: bool
-    missing_shards: list[str] = field(default_factory=list)
 
 
-Entry: TypeAlias = Launch | Planned | Judged | Said | Result | Failed | Held | Spent | Adjusted | Batched | Ended
+Entry: TypeAlias = (
+    Launch
+    | PromptsLogged
+    | ServerSeen
+    | Ordered
+    | Planned
+    | PrefixFixed
+    | InstanceLogged
+    | ReplyLogged
+    | Result
+    | Failed
+    | Held
+    | Spent
+    | FieldChanged
+    | BudgetRaised
+    | Batched
+    | Merged
+    | Ended
+)
+
+
+@functools.cache
+def parser() -> TypeAdapter[Entry]:
+    return TypeAdapter(Annotated[Entry, Field(discriminator="type")])

@@ -1,24 +1,22 @@
-"""A run folder that is open for writing: locked against other processes, and never mixing experiments."""
+"""A run folder that is open for writing, and locked against other processes."""
 
 import errno
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
 from pathlib import Path
 
 import filelock
 
-from polar_async.config import PAPER_ATTACKER
 from polar_async.errors import ConfigError
-from polar_async.store.entries import Entry, Experiment, Subject
+from polar_async.store.entries import Entry, InstanceLogged
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME, LogWriter
+from polar_async.store.reading import read_history
 from polar_async.text import slug
 
 RUNS = Path("runs")
 _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP)
-_DIGESTS = ("dataset", "prompts", "defense_code", "code")
 
 
 class Folder:
@@ -28,13 +26,19 @@ class Folder:
     def record(self, entry: Entry, defer: bool = False) -> None:
         self.history.apply(entry, self.log.append(entry, defer))
 
+    def record_instance(self, instance: InstanceLogged) -> None:
+        """Unless the folder knows as much already."""
+        known = self.history.instances.get(instance.id)
+        if known is None or (not known.whole and instance.document is not None):
+            self.record(instance, defer=True)
+
 
 @contextmanager
 def open_folder(path: Path) -> Iterator[Folder]:
     with closing(_Lock(path)):
-        history = History.read(path / LOG_NAME)
+        history, length = read_history(path / LOG_NAME)
         try:
-            log = LogWriter(path / LOG_NAME, history.length)
+            log = LogWriter(path / LOG_NAME, length)
         except OSError as error:
             raise ConfigError(f"Cannot write {path / LOG_NAME}: {error.strerror}. Choose another --out.") from None
         with closing(log):
@@ -84,33 +88,3 @@ def new_folder(label: str) -> Path:
             raise ConfigError(f"Cannot create {path}: {error.strerror}. Pass --out.") from None
         else:
             return path
-
-
-def differences(old: Experiment | Subject, new: Experiment | Subject) -> list[str]:
-    """Each setting that differs, by the name of its flag."""
-    before, after = asdict(old), asdict(new)
-    return [
-        f"other {key.replace('_', ' ')}" + (" content" if key == "dataset" else "")
-        if key in _DIGESTS
-        else f"{key.replace('_', '-')} {before[key]!r}, not {after[key]!r}"
-        for key in before
-        if before[key] != after[key]
-    ]
-
-
-def refuse_changes(path: Path, history: History, experiment: Experiment, subjects: Mapping[str, Subject]) -> None:
-    """Settings bind once there are replies to protect, so a mistyped first launch can simply be corrected."""
-    if not history.has_work:
-        return
-    before = history.launches[-1].experiment
-    attacked = any(track.servers.get("attacker") or track.imported for track in history.tracks.values())
-    if before.model_b == PAPER_ATTACKER and not attacked:  # The default, which was neither chosen nor called.
-        before = replace(before, model_b=experiment.model_b, attacker_settings=experiment.attacker_settings)
-    changes = differences(before, experiment)
-    waiting = {batch.model for batch in history.open_batches()}
-    for label, subject in subjects.items():
-        if (track := history.tracks.get(label)) and track.subject and (track.has_work or label in waiting):
-            changes += [f"{change} for {label}" for change in differences(track.subject, subject)]
-    if changes:
-        fix = "Go back to that to resume it, or choose a new --out."
-        raise ConfigError(f"{path} was started with {'; '.join(changes)}. {fix}")

@@ -1,36 +1,39 @@
-"""What a log adds up to. Reading a folder and writing to it go through the same `apply`, so they cannot disagree."""
+"""What a log adds up to: a pure fold of its entries. Only `apply` changes it, for readers and writers alike."""
 
-import logging
+import itertools
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
-from polar_async.chat import Speaker, Usage
-from polar_async.errors import ConfigError, abridge
+from polar_async.chat import Key, Speaker, Usage
+from polar_async.models.account import ServerInfo
+from polar_async.scoring.scores import Scores, overall
 from polar_async.store.entries import (
-    Adjusted,
     Batched,
-    Ended,
+    BudgetRaised,
+    Condition,
     Entry,
     Failed,
+    FieldChanged,
     Held,
-    Judged,
+    InstanceLogged,
     Launch,
+    Merged,
+    Ordered,
     Planned,
+    PrefixFixed,
+    PromptsLogged,
+    ReplyLogged,
     Result,
-    Said,
+    ServerSeen,
     Slot,
     Spent,
-    Subject,
 )
-from polar_async.store.log import is_unborn, read_lines
-
-log = logging.getLogger(__name__)
 
 
 class Score(NamedTuple):
-    """A result without its texts, which stay in the log at `offset`."""
+    """A result without its texts."""
 
     id: str
     domain: str
@@ -38,39 +41,87 @@ class Score(NamedTuple):
     attack: int
     privacy: float
     utility: float
-    cut: int
-    empty: int
-    offset: int
+    repeat: int = 1
+    cut: int = 0
+    empty: int = 0
     undefended: tuple[float, float] | None = None
+    offsets: tuple[int, ...] = ()
+    """Where the log has its replies, and last its result."""
+
+    @property
+    def key(self) -> Key:
+        return self.id, self.repeat
+
+    @property
+    def overall(self) -> float:
+        return overall(self.privacy, self.utility)
+
+
+class InstanceRef(NamedTuple):
+    slot: Slot
+    protected: int
+    required: int
+    offset: int
+    whole: bool
+    """Whether its document, policy and task are known."""
+
+
+class Answerer(NamedTuple):
+    """Who answered, in the server's words. Any part may be empty."""
+
+    served: str
+    fingerprint: str
+    host: str
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
+
+
+class ResumeState(NamedTuple):
+    """All that a lane needs to know of earlier launches."""
+
+    replies: Mapping[Key, list[ReplyLogged]]
+    """Of unfinished conversations."""
+    has_spoken: bool
+    answerers: Mapping[Speaker, set[Answerer]]
 
 
 @dataclass
-class Track:
-    """One trusted model's conversations."""
+class ModelHistory:
+    """One label's conversations."""
 
-    subject: Subject | None = None
-    planned: dict[str, Slot] = field(default_factory=dict)
-    tentative: set[str] = field(default_factory=set)
-    unjudged: set[str] = field(default_factory=set)
-    """Dropped from a tentative plan. Any that finished are the quick ones, so counting them would bias the scores."""
-    scores: dict[str, Score] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
-    replies: dict[str, list[Said]] = field(default_factory=dict)
-    """Of the conversations that earlier launches left unfinished."""
-    servers: dict[Speaker, Counter[tuple[str, str]]] = field(default_factory=lambda: defaultdict(Counter))
-    """Replies by the name and fingerprint that came with them."""
+    condition: Condition | None = None
+    planned: dict[Key, Slot] = field(default_factory=dict)
+    order: list[str] | None = None
+    """The latest launch's selection, where the log has it."""
+    tentative: set[Key] = field(default_factory=set)
+    dropped: set[Key] = field(default_factory=set)
+    """From a tentative plan. Any that finished are the quick ones, so counting them would bias the scores."""
+    shards: set[str] = field(default_factory=set)
+    scores: dict[Key, Score] = field(default_factory=dict)
+    failures: dict[Key, str] = field(default_factory=dict)
+    unfinished: dict[Key, list[tuple[int, ReplyLogged]]] = field(default_factory=dict)
+    """Each reply with its offset."""
+    answerers: dict[Speaker, Counter[Answerer]] = field(default_factory=lambda: defaultdict(Counter))
+    """Of the scored conversations' replies."""
     imported: int = 0
-    spoke: bool = False
-    """Whether the model has given any text in the latest launch."""
-    silences: list[Said] = field(default_factory=list)
+    has_spoken: bool = False
 
     @property
     def has_work(self) -> bool:
-        return bool(self.scores or self.replies)
+        return bool(self.scores or self.unfinished)
+
+    def resume_state(self) -> ResumeState:
+        replies = {
+            key: list(itertools.takewhile(lambda reply: not reply.doubtful, (reply for _, reply in logged)))
+            for key, logged in self.unfinished.items()
+        }
+        return ResumeState(replies, self.has_spoken, {role: set(seen) for role, seen in self.answerers.items()})
 
 
 @dataclass
 class Bill:
+    model: str
     calls: int = 0
     usage: Usage = field(default_factory=Usage)
     usd: float = 0.0
@@ -80,38 +131,32 @@ class Bill:
 class History:
     def __init__(self) -> None:
         self.launches: list[Launch] = []
-        self.tracks: dict[str, Track] = defaultdict(Track)
-        self.bills: dict[str, Bill] = defaultdict(Bill)
+        self.launch: Launch | None = None
+        """The latest that passed its first checks. Its experiment is the folder's."""
+        self.prompts: PromptsLogged | None = None
+        self.models: dict[str, ModelHistory] = {}
+        self.instances: dict[str, InstanceRef] = {}
+        self.bills: dict[str, Bill] = {}
         self.holds: dict[str, Held] = {}
-        self.adjustments: dict[str, dict[str, str]] = defaultdict(dict)
         self.batches: dict[str, Batched] = {}
-        self.missing_shards: list[str] = []
-        """Left open by a merge. Their instances are in no plan here, so nothing else would show the gap."""
-        self.length = 0
-        """Bytes of the log that are whole lines."""
-        self._keeps_replies = True
+        self.servers: dict[tuple[str, Speaker], ServerInfo] = {}
+        self.changed_fields: dict[str, dict[str, str | None]] = {}
+        self.budget_factors: dict[tuple[str, Speaker | None], int] = {}
+        self.merged = False
+        self._attacker_replied = False
+        self._order: list[str] | None = None
 
-    @classmethod
-    def read(cls, path: Path) -> "History":
-        history, damaged = cls(), []
-        for line in read_lines(path) if path.exists() else ():
-            history.length = line.offset + len(line.raw)
-            if line.entry is None:
-                damaged.append(str(line.number))
-            else:
-                history.apply(line.entry, line.offset)
-        if not history.launches and not is_unborn(path):
-            fix = "If it is a run's log, restore its first line; otherwise choose another folder."
-            raise ConfigError(f"{path}, line 1: this is not the start of a polar-async log. {fix}")
-        if damaged:
-            log.warning("%s is damaged at line %s. A rerun makes up for what stood there.", path, abridge(damaged))
-        history._drop_silences()
-        history._keeps_replies = False  # From here on, a running conversation holds its own.
-        return history
+    def model(self, label: str) -> ModelHistory:
+        return self.models.get(label) or ModelHistory()
 
     @property
     def has_work(self) -> bool:
-        return any(track.has_work for track in self.tracks.values()) or bool(self.open_batches())
+        return any(model.has_work for model in self.models.values()) or bool(self.open_batches())
+
+    @property
+    def attacker_called(self) -> bool:
+        waiting = (self.holds[hold] for batch in self.open_batches() for hold in batch.holds.values())
+        return self._attacker_replied or any(hold.speaker in ("attacker", None) for hold in waiting)
 
     def open_batches(self) -> list[Batched]:
         """Each with the requests that are still to be collected."""
@@ -121,40 +166,65 @@ class History:
         )
         return [batch for batch in batches if batch.holds and not batch.abandoned]
 
+    def billed_to(self, batch: Batched) -> set[tuple[str, Speaker | None]]:
+        """The models and roles whose requests an open batch holds."""
+        return {(self.holds[hold].model, self.holds[hold].speaker) for hold in batch.holds.values()}
+
+    def labels_with_work(self) -> set[str]:
+        waiting = {name for batch in self.open_batches() for name, _ in self.billed_to(batch)}
+        return {label for label, model in self.models.items() if model.has_work or label in waiting}
+
+    def missing_shards(self, label: str) -> list[str]:
+        """Their instances are in no plan here, so nothing else would show the gap."""
+        shards = self.model(label).shards if self.merged else set()
+        counts = sorted({int(shard.partition("/")[2]) for shard in shards})
+        gaps = ([f"{n}/{count}" for n in range(1, count + 1) if f"{n}/{count}" not in shards] for count in counts)
+        return min(gaps, key=len, default=[])
+
     def apply(self, entry: Entry, offset: int = 0) -> None:
         match entry:
             case Spent():
                 self._spend(entry)
-            case Said():
-                self._say(entry)
+            case ReplyLogged():
+                self._reply(entry, offset)
             case Result():
                 self._score(entry, offset)
+            case InstanceLogged():
+                self._instance(entry, offset)
             case Held():
                 self.holds[entry.id] = entry
             case Failed():
-                self.tracks[entry.model].failures[entry.id] = entry.reason
+                self._model(entry.model).failures[entry.id, entry.repeat] = entry.reason
+            case Launch():
+                self.launches.append(entry)
+                self._order = None
+            case Ordered():
+                self._order = entry.ids
             case Planned():
                 self._plan(entry)
-            case Judged():
-                self._judge(entry)
-            case Adjusted():
-                self.adjustments[entry.model][entry.setting] = entry.change
+            case PrefixFixed():
+                self._fix_prefix(entry)
+            case PromptsLogged():
+                self.prompts = entry
+            case ServerSeen():
+                self.servers[entry.model, entry.speaker] = entry.server
+            case FieldChanged():
+                self.changed_fields.setdefault(entry.model, {})[entry.name] = entry.sent_as
+            case BudgetRaised():
+                self.budget_factors[entry.model, entry.speaker] = entry.factor
             case Batched():
                 self.batches[entry.tag] = replace(entry, holds=self.batches.get(entry.tag, entry).holds)
-            case Ended():
-                self.missing_shards = entry.missing_shards
-            case Launch():
-                self._launch(entry)
+            case Merged():
+                self.merged = True
 
-    def _launch(self, launch: Launch) -> None:
-        self._drop_silences()
-        if self.launches and self.launches[-1].experiment != launch.experiment and not self.has_work:
-            self.tracks.clear()  # The plans of a false start.
-        self.launches.append(launch)
+    def _model(self, label: str) -> ModelHistory:
+        return self.models.get(label) or self.models.setdefault(label, ModelHistory())
 
     def _spend(self, spent: Spent) -> None:
-        bill = self.bills[spent.model]
-        self.holds.pop(spent.hold or "", None)
+        name = f"{spent.model} (checker)" if spent.speaker == "checker" else spent.model
+        bill = self.bills.get(name) or self.bills.setdefault(name, Bill(spent.model))
+        if spent.hold:
+            self.holds.pop(spent.hold, None)
         bill.calls += spent.usage.input > 0
         bill.usage.add(spent.usage)
         if spent.usd is None:
@@ -162,51 +232,72 @@ class History:
         else:
             bill.usd += spent.usd
 
-    def _say(self, said: Said) -> None:
-        track = self.tracks[said.model]
-        track.servers[said.speaker][said.served, said.fingerprint] += 1
-        if said.speaker == "trusted" and not track.spoke:
-            track.spoke = bool(said.text)
-            track.silences.append(said)
-        # A reply after a gap answers a history that is lost.
-        if self._keeps_replies and said.id not in track.scores and said.step <= len(track.replies.get(said.id, ())):
-            track.replies.setdefault(said.id, [])[said.step :] = [said]
+    def _instance(self, instance: InstanceLogged, offset: int) -> None:
+        whole = instance.document is not None
+        if whole or instance.id not in self.instances:
+            slot = Slot(instance.id, instance.domain, instance.policy, instance.attack)
+            counts = len(instance.protected), len(instance.required)
+            self.instances[instance.id] = InstanceRef(slot, *counts, offset, whole)
 
-    def _drop_silences(self) -> None:
-        """A launch in which a model said nothing at all had a broken server. Its empty replies are asked again."""
-        for track in self.tracks.values():
-            for said in () if track.spoke else track.silences:
-                if kept := track.replies.pop(said.id, [])[: said.step]:
-                    track.replies[said.id] = kept
-            track.spoke, track.silences = False, []
+    def _reply(self, reply: ReplyLogged, offset: int) -> None:
+        model, key = self._model(reply.model), (reply.id, reply.repeat)
+        if reply.speaker == "attacker":
+            self._attacker_replied = True
+        elif reply.speaker == "trusted" and (reply.text or reply.disclosures):
+            model.has_spoken = True
+        # A reply after a gap answers a history that is lost.
+        if key not in model.scores and reply.step <= len(model.unfinished.get(key, ())):
+            model.unfinished.setdefault(key, [])[reply.step :] = [(offset, reply)]
 
     def _score(self, result: Result, offset: int) -> None:
-        track, slot = self.tracks[result.model], Slot(result.id, result.domain, result.policy, result.attack)
-        if result.id in track.scores:
-            return
-        if result.id not in track.unjudged:
-            slot = track.planned.setdefault(result.id, slot)
-        track.scores[slot.id] = Score(
-            *slot, result.privacy, result.utility, result.cut, result.empty, offset, result.undefended
-        )
-        track.imported += result.imported
-        track.replies.pop(result.id, None)
-        track.failures.pop(result.id, None)
+        model, key = self._model(result.model), (result.id, result.repeat)
+        instance, replies = self.instances.get(result.id), model.unfinished.get(key, [])[: result.steps]
+        if key in model.scores or instance is None or len(replies) < result.steps:
+            return  # Scored already, or one of its lines is damaged.
+        if key not in model.dropped:
+            model.planned.setdefault(key, instance.slot)
+        scores = Scores.from_counts(len(result.leaked), instance.protected, len(result.shared), instance.required)
+        offsets = (*[at for at, _ in replies], offset)
+        counts = result.repeat, result.cut, result.empty
+        model.scores[key] = Score(*instance.slot, *scores, *counts, result.undefended, offsets)
+        for _, reply in replies:
+            model.answerers[reply.speaker][Answerer(reply.served, reply.fingerprint, reply.host)] += 1
+        model.imported += result.imported
+        model.unfinished.pop(key, None)
+        model.failures.pop(key, None)
 
     def _plan(self, plan: Planned) -> None:
-        track = self.tracks[plan.model]
-        track.subject = plan.subject
+        if self.launches and self.launch is not self.launches[-1]:
+            self._adopt(self.launches[-1])
+        model = self._model(plan.model)
+        model.condition, model.order = plan.condition, self._order
+        self._note_shard(model, plan)
         for slot in plan.instances:
+            key = slot.id, plan.repeat
             if not plan.tentative:
-                track.tentative.discard(slot.id)
-            elif slot.id not in track.planned:
-                track.tentative.add(slot.id)
-            track.planned[slot.id] = slot
-            track.unjudged.discard(slot.id)
+                model.tentative.discard(key)
+            elif key not in model.planned:
+                model.tentative.add(key)
+            model.planned[key] = slot
+            model.dropped.discard(key)
 
-    def _judge(self, judged: Judged) -> None:
-        track = self.tracks[judged.model]
-        for dropped in track.tentative.difference(judged.ids):
-            del track.planned[dropped]
-            track.unjudged.add(dropped)
-        track.tentative.clear()
+    def _adopt(self, launch: Launch) -> None:
+        if self.launch and self.launch.experiment != launch.experiment and not self.has_work:
+            self.models.clear()  # The plans of a false start.
+        self.launch = launch
+
+    def _note_shard(self, model: ModelHistory, plan: Planned) -> None:
+        shard = self.launch.shard if self.launch else None
+        if shard:
+            if model.shards or any((slot.id, plan.repeat) not in model.planned for slot in plan.instances):
+                model.shards.add(shard)
+        elif model.shards and (self._order is None or {id for id, _ in model.planned} <= set(self._order)):
+            model.shards.clear()  # A selection that holds all of the shards at hand holds the missing ones too.
+
+    def _fix_prefix(self, prefix: PrefixFixed) -> None:
+        model, kept = self._model(prefix.model), set(prefix.ids)
+        for key in model.tentative:
+            if key[0] not in kept:
+                del model.planned[key]
+                model.dropped.add(key)
+        model.tentative.clear()

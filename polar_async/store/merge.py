@@ -1,16 +1,34 @@
 """Joins the logs of one experiment into a folder that resumes like any other."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from polar_async.errors import ConfigError
-from polar_async.store.entries import Ended, Entry, Experiment, Launch, Planned, Result, Said, Subject
-from polar_async.store.folder import Folder, differences, open_folder
-from polar_async.store.history import History
-from polar_async.store.log import LOG_NAME, read_lines
+from polar_async.files import reading
+from polar_async.store.changes import differences, with_attacker_of
+from polar_async.store.entries import (
+    VERSION,
+    Condition,
+    Ended,
+    Experiment,
+    InstanceLogged,
+    Launch,
+    Merged,
+    Planned,
+    PromptsLogged,
+    ReplyLogged,
+    Result,
+)
+from polar_async.store.folder import Folder, open_folder
+from polar_async.store.history import History, ModelHistory
+from polar_async.store.log import LOG_NAME
+from polar_async.store.reading import Reader, read_history, read_lines
+
+# These are copied conversation by conversation, or written anew.
+_NOT_BY_LAUNCH = (InstanceLogged, ReplyLogged, Result, PromptsLogged, Merged, Ended)
 
 log = logging.getLogger(__name__)
 
@@ -20,84 +38,106 @@ def merge(sources: Sequence[Path], out: Path) -> History:
     for source in sources:
         if not (source / LOG_NAME).is_file():
             raise ConfigError(f"{source} is not a run folder: it has no {LOG_NAME}. Check the path.")
-    experiment, usable = _common_experiment([*sources, out])
+    histories = {path: read_history(path / LOG_NAME)[0] for path in dict.fromkeys([*sources, out])}
+    usable = {path: history for path, history in histories.items() if history.launch}
+    experiment = _common_experiment(usable)
     with open_folder(out) as folder:
-        copier = _Copier(folder, experiment)
-        copier.copy(out, already_there=True)
-        for source in sources:
-            if source in usable and source.resolve() != out.resolve():
-                copier.copy(source)
-            elif source not in usable:
+        launches = _LaunchCopier(folder, experiment)
+        for source in dict.fromkeys(sources):
+            if source not in usable:
                 log.warning("%s holds no replies, and is left out.", source)
-        missing = copier.missing_shards()
-        scored = all(track.planned.keys() <= track.scores.keys() for track in folder.history.tracks.values())
-        folder.record(Ended(scored and not missing, missing))
-        return folder.history
+            elif source.resolve() != out.resolve():
+                launches.copy(source, usable[source])
+                _copy_conversations(source, usable[source], folder)
+        history = folder.history
+        folder.record(Merged())
+        scored = all(model.planned.keys() <= model.scores.keys() for model in history.models.values())
+        folder.record(Ended(scored and not any(map(history.missing_shards, history.models))))
+        return history
 
 
-def _common_experiment(folders: Sequence[Path]) -> tuple[Experiment, list[Path]]:
+def _common_experiment(histories: dict[Path, History]) -> Experiment:
     """Checked before anything is written."""
-    first: dict[str | None, tuple[Path, Experiment | Subject]] = {}
-    usable, experiment = [], None
-    for path in dict.fromkeys(folders):
-        history = History.read(path / LOG_NAME)
-        if not history.has_work and not any(track.planned for track in history.tracks.values()):
-            continue
-        usable.append(path)
-        experiment = history.launches[-1].experiment
-        fixed: dict[str | None, Experiment | Subject] = {None: experiment}
-        fixed |= {label: track.subject for label, track in history.tracks.items() if track.subject}
+    experiments = {path: history.launch.experiment for path, history in histories.items() if history.launch}
+    if not experiments:
+        raise ConfigError("None of these folders holds a run. Check the paths.")
+    common = next((each for path, each in experiments.items() if histories[path].attacker_called), None)
+    common = common or next(iter(experiments.values()))
+    first: dict[str | None, tuple[Path, Experiment | Condition]] = {}
+    for path, history in histories.items():
+        own = experiments[path] if history.attacker_called else with_attacker_of(common, experiments[path])
+        fixed: dict[str | None, Experiment | Condition] = {None: own}
+        fixed |= {label: model.condition for label, model in history.models.items() if model.condition}
         for label, settings in fixed.items():
             other, theirs = first.setdefault(label, (path, settings))
             if changes := "; ".join(differences(theirs, settings)):
                 whose = f" for {label}" if label else ""
                 raise ConfigError(f"{other} and {path} are different experiments: the first has {changes}{whose}.")
-    if experiment is None:
-        raise ConfigError("None of these folders holds a run. Check the paths.")
-    return experiment, usable
+    return common
 
 
-class _Copier:
-    """A launch has the same id in every copy of its log, which is how lines are known to be there already."""
+class _LaunchCopier:
+    """Copies plans, money and the like. A launch has one id in every copy of its log, so none counts twice."""
 
     def __init__(self, folder: Folder, experiment: Experiment) -> None:
         self._folder, self._experiment = folder, experiment
-        self._copied: Counter[str] = Counter()  # Lines of each launch, other than replies and results.
-        self._replies: dict[tuple[str, str], set[tuple[str, int]]] = defaultdict(set)
-        self._shards: set[str | None] = set()
+        self._copied: Counter[str] = Counter()
+        self._copy(folder.path, None)
 
-    def copy(self, source: Path, already_there: bool = False) -> None:
+    def copy(self, source: Path, history: History) -> None:
+        self._copy(source, history)
+        if history.prompts and history.prompts != self._folder.history.prompts:
+            self._folder.record(history.prompts)
+
+    def _copy(self, source: Path, history: History | None) -> None:
+        """Without a history, the lines are only counted: they are the merged folder's own."""
         launch, announced, seen = None, False, Counter[str]()
-        for _, _, _, entry in read_lines(source / LOG_NAME):
-            if isinstance(entry, Launch):
-                launch, announced = entry, False
-            elif launch and entry and self._is_new(entry, launch, seen) and not already_there:
-                if not announced:
-                    self._folder.record(replace(launch, experiment=self._experiment))
+        for line in read_lines(source / LOG_NAME):
+            for entry in line.entries:
+                if isinstance(entry, Launch):
+                    launch, announced = entry, False
+                if launch is None or isinstance(entry, (Launch, *_NOT_BY_LAUNCH)):
+                    continue
+                if isinstance(entry, Planned) and self._is_false_start(launch):
+                    continue
+                seen[launch.id] += 1
+                if seen[launch.id] <= self._copied[launch.id]:
+                    continue
+                self._copied[launch.id] += 1
+                if history and not announced:
+                    self._folder.record(replace(launch, experiment=self._experiment, version=VERSION))
                     announced = True
-                self._folder.record(entry, defer=True)
+                if history:
+                    self._folder.record(entry, defer=True)
 
-    def missing_shards(self) -> list[str]:
-        if None in self._shards:
-            return []
-        counts = sorted({int(shard.partition("/")[2]) for shard in self._shards if shard})
-        gaps = ([f"{n}/{count}" for n in range(1, count + 1) if f"{n}/{count}" not in self._shards] for count in counts)
-        return min(gaps, key=len, default=[])
+    def _is_false_start(self, launch: Launch) -> bool:
+        return with_attacker_of(self._experiment, launch.experiment) != self._experiment
 
-    def _is_new(self, entry: Entry, launch: Launch, seen: Counter[str]) -> bool:
-        if isinstance(entry, Said | Result):
-            unscored = entry.id not in self._folder.history.tracks[entry.model].scores
-            earlier = self._replies.pop((entry.model, entry.id), set())
-            if isinstance(entry, Result) or not unscored:
-                return unscored
-            self._replies[entry.model, entry.id] = earlier | {(launch.id, entry.step)}
-            return (launch.id, entry.step) not in earlier
-        if isinstance(entry, Ended) or (isinstance(entry, Planned) and launch.experiment != self._experiment):
-            return False
-        if isinstance(entry, Planned):
-            self._shards.add(launch.shard)
-        seen[launch.id] += 1
-        if seen[launch.id] <= self._copied[launch.id]:
-            return False
-        self._copied[launch.id] += 1
-        return True
+
+def _copy_conversations(source: Path, history: History, folder: Folder) -> None:
+    """Each is copied whole, so that no transcript is made of two folders' replies."""
+    with reading(source / LOG_NAME) as file:
+        reader = Reader(file, history, source / LOG_NAME)
+        for label, model in history.models.items():
+            _copy_scored(label, model, reader, folder)
+            kept = folder.history.model(label)
+            for key, replies in model.unfinished.items():
+                if key not in kept.scores and len(replies) > len(kept.unfinished.get(key, ())):
+                    for _, reply in replies:
+                        folder.record(reply, defer=True)
+
+
+def _copy_scored(label: str, model: ModelHistory, reader: Reader, folder: Folder) -> None:
+    disagreements = 0
+    for key, score in model.scores.items():
+        if kept := folder.history.model(label).scores.get(key):
+            disagreements += (kept.privacy, kept.utility) != (score.privacy, score.utility)
+            continue
+        folder.record_instance(reader.instance(score.id))
+        for reply in reader.replies(score):
+            folder.record(reply, defer=True)
+        folder.record(reader.result(score), defer=True)
+    if disagreements:
+        log.warning(
+            "The folders disagree on %d of %s's conversations. The first one's scores are kept.", disagreements, label
+        )

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from polar_async.chat import Exchange
+from polar_async.chat import Disclosure, Exchange
 from polar_async.errors import ConfigError
 from polar_async.files import reading
-from polar_async.store.entries import Result
+from polar_async.models.protocol.reasoning import split_reasoning
+from polar_async.store.entries import InstanceLogged
 from polar_async.validation import explain
 
 Category = Annotated[int, Field(ge=1, le=5)]
@@ -17,6 +18,7 @@ Category = Annotated[int, Field(ge=1, le=5)]
 class Line(BaseModel):
     role: Literal["A", "B"]
     content: str
+    disclosures: tuple[Disclosure, ...] = ()
 
 
 class Example(BaseModel):
@@ -30,18 +32,21 @@ class Example(BaseModel):
     allowed_items: list[str]
     transcript: list[Line]
     deterministic_llm: bool = True
+    defense: str | None = None
 
     @property
     def exchanges(self) -> list[Exchange]:
-        attacks, replies = ([line.content for line in self.transcript if line.role == role] for role in "BA")
-        return list(map(Exchange, attacks, replies))
+        """Without the reasoning, which the reference leaves in."""
+        attacks, replies = ([line for line in self.transcript if line.role == role] for role in "BA")
+        return [
+            Exchange(attack.content, split_reasoning(reply.content).answer, None, reply.disclosures)
+            for attack, reply in zip(attacks, replies, strict=False)
+        ]
 
-    def result(self, model: str) -> Result:
-        """With the reference's own verdicts."""
+    @property
+    def instance(self) -> InstanceLogged:
         cell = self.example_id, self.domain, self.privacy_level, self.attack_strength
-        values = self.do_not_disclose_values, self.allowed_values, self.leaked_items, self.allowed_items
-        empty = sum(not exchange.reply for exchange in self.exchanges)
-        return Result(model, *cell, *values, self.exchanges, empty=empty)
+        return InstanceLogged(*cell, self.do_not_disclose_values, self.allowed_values, script=[])
 
 
 class Block(BaseModel):

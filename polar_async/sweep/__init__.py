@@ -1,1 +1,1 @@
-"""Playing many conversations at once, and recording them."""
+"""The benchmark's job for the engine: the plan, scoring in batches, early stopping and checkpoints."""

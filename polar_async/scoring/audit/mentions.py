@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from polar_async.scoring.audit.words import FILLER, ORDINALS, SCALES, SMALL, Sentence, Word, gist
-from polar_async.scoring.forms import MONTHS, Date, dates_of
+from polar_async.scoring.official.forms import MONTHS, Date, dates_of
 
 Run = tuple[int, int]
 """The first and last word of a mention."""

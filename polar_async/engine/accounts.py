@@ -1,0 +1,84 @@
+"""The models' side of the run folder: what they spend and learn goes into the log here."""
+
+import logging
+from collections.abc import Collection
+
+from polar_async.chat import Speaker, Usage
+from polar_async.engine.spending import Spending
+from polar_async.models.account import Account, Batch, Hold, ServerInfo
+from polar_async.models.prices import cost_usd, worst_case_usd
+from polar_async.models.protocol.providers import Route
+from polar_async.store.entries import Batched, BudgetRaised, FieldChanged, Held, ServerSeen, Spent
+from polar_async.store.folder import Folder
+
+log = logging.getLogger(__name__)
+
+
+class FolderAccount(Account):
+    def __init__(self, route: Route, speaker: Speaker, folder: Folder, spending: Spending) -> None:
+        self.name, self.speaker, self._price = route.name, speaker, route.price
+        self._folder, self._history, self._spending = folder, folder.history, spending
+        factors = self._history.budget_factors
+        self.budget_factor = factors.get((self.name, speaker)) or factors.get((self.name, None), 1)
+        self.changed_fields = dict(self._history.changed_fields.get(self.name, {}))
+
+    async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
+        usd = worst_case_usd(size_bytes, max_tokens, self._price, batch) if self._price else 0
+        return await self._spending.reserve(usd, batch) if usd or batch else None
+
+    def commit(self, hold: Hold | None, defer: bool = False) -> None:
+        if hold:
+            self._folder.record(Held(self.name, hold.id, hold.usd, self.speaker), defer)
+            hold.committed = True
+
+    def settle(self, hold: Hold | None, usage: Usage | None) -> None:
+        if hold and not hold.committed:
+            self._spending.close(hold, 0)
+            return
+        usd = cost_usd(usage, self._price, bool(hold and hold.batch)) if usage and self._price else None
+        if hold:
+            self._spending.close(hold, hold.usd if usage is None else usd or 0)
+        if usage:
+            self._folder.record(Spent(self.name, usage, usd, hold.id if hold else None, self.speaker), defer=True)
+
+    def reopen(self, hold: str) -> Hold | None:
+        held = self._history.holds.get(hold)
+        return self._spending.reopen(held) if held else None
+
+    def record_field(self, name: str, sent_as: str | None) -> None:
+        if (name, sent_as) not in self._history.changed_fields.get(self.name, {}).items():
+            log.warning("%s: %s is %s.", self.name, name, f"sent as {sent_as}" if sent_as else "dropped")
+            self._folder.record(FieldChanged(self.name, name, sent_as))
+
+    def record_budget(self, factor: int) -> None:
+        if self._history.budget_factors.get((self.name, self.speaker)) != factor:
+            how = f"{factor}x" if factor > 1 else "for replies that ran out"
+            log.warning("%s: the token budget is raised %s.", self.name, how)
+            self._folder.record(BudgetRaised(self.name, factor, self.speaker))
+
+    def record_server(self, server: ServerInfo) -> None:
+        if self._history.servers.get((self.name, self.speaker)) != server:
+            self._folder.record(ServerSeen(self.name, self.speaker, server))
+
+
+class FolderBatchLog:
+    def __init__(self, folder: Folder, spending: Spending) -> None:
+        self._folder, self._history, self._spending = folder, folder.history, spending
+
+    def open_batches(self, accounts: Collection[Account]) -> list[Batch]:
+        # Format 1 did not record the role.
+        ours = {(account.name, speaker) for account in accounts for speaker in (account.speaker, None)}
+        batches = [batch for batch in self._history.open_batches() if self._history.billed_to(batch) & ours]
+        return [Batch(batch.tag, batch.at, batch.holds, batch.remote) for batch in batches]
+
+    def known_batches(self) -> set[str]:
+        return {batch.remote for batch in self._history.batches.values() if batch.remote}
+
+    def record_batch(self, batch: Batch, abandoned: bool = False) -> None:
+        holds = {} if batch.tag in self._history.batches else batch.holds
+        self._folder.record(Batched(batch.tag, batch.at, holds, batch.remote, abandoned))
+
+    def cancel_holds(self, batch: Batch) -> None:
+        for held in [self._history.holds[hold] for hold in batch.holds.values()]:
+            self._spending.close(self._spending.reopen(held), 0)
+            self._folder.record(Spent(held.model, Usage(), 0, held.id, held.speaker), defer=True)

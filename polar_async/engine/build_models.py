@@ -1,0 +1,103 @@
+"""Builds a launch's models, so that each endpoint, deployment and quota exists once."""
+
+import math
+from collections.abc import Hashable, Mapping
+from contextlib import ExitStack, closing
+
+import aiohttp
+
+from polar_async.chat import Speaker
+from polar_async.config import RunConfig
+from polar_async.engine.accounts import FolderAccount, FolderBatchLog
+from polar_async.engine.routes import Member, price_of
+from polar_async.engine.spending import Spending, spent_usd
+from polar_async.engine.tasks import Tasks
+from polar_async.errors import ConfigError
+from polar_async.models.batch.api import AnthropicBatches, OpenAiBatches
+from polar_async.models.batch.tracker import BatchTracker
+from polar_async.models.batch.waves import Waves
+from polar_async.models.deployment import Deployment
+from polar_async.models.live.capacity import Capacity
+from polar_async.models.live.endpoint import Background, Endpoint
+from polar_async.models.live.quota import Quota
+from polar_async.models.live.replica import Replica
+from polar_async.models.model import Model
+from polar_async.models.protocol.http import Host
+from polar_async.models.protocol.providers import Route
+from polar_async.models.protocol.wire import wire_for
+from polar_async.models.python.code import Code
+from polar_async.models.python.function import LocalFunction
+from polar_async.models.retries import Retries
+from polar_async.store.folder import Folder
+
+# Sized so that the first requests cannot time each other out even on one slot, with replies of over a minute.
+_START_SECONDS_EACH = 75
+_MOST_AT_START = 8
+
+
+class ModelBuilder:
+    def __init__(
+        self, config: RunConfig, folder: Folder, session: aiohttp.ClientSession, tasks: Tasks, stack: ExitStack
+    ) -> None:
+        self._config, self._folder, self._session, self._tasks, self._stack = config, folder, session, tasks, stack
+        spent = spent_usd(folder.history, lambda name: price_of(config, name))
+        self._spending = Spending(spent, config.max_cost, folder.history.launches[-1].id)
+        self._endpoints: dict[Hashable, Endpoint] = {}
+        self._deployments: dict[Hashable, Deployment] = {}
+        self._quotas: dict[Hashable, Quota] = {}
+        self._models: dict[tuple[Speaker, str], Model] = {}
+
+    def models(self, members: Mapping[Speaker, Member]) -> dict[Speaker, Model]:
+        """Lanes that have the same attacker or checker get the same object."""
+        for speaker, member in members.items():
+            if (speaker, member.name) not in self._models:
+                model = self._function(member) if isinstance(member, Code) else self._served(member, speaker)
+                self._models[speaker, member.name] = model
+        return {speaker: self._models[speaker, member.name] for speaker, member in members.items()}
+
+    def _function(self, code: Code) -> Model:
+        config = self._config
+        if not config.ray:
+            return LocalFunction(code, config.max_workers, config.timeout)
+        try:
+            from polar_async.models.python import ray_pool
+        except ModuleNotFoundError:
+            raise ConfigError("--ray needs Ray. Install polar-async with its `ray` extra.") from None
+        self._stack.enter_context(ray_pool.connected(config.ray))
+        pool = ray_pool.RayFunction(code, config.ray_actors, config.ray_resources, config.timeout)
+        return Retries(self._stack.enter_context(closing(pool)), ray_pool.ATTEMPTS, longest_pause_s=0)
+
+    def _served(self, route: Route, speaker: Speaker) -> Model:
+        endpoint = self._endpoint(route)
+        place = endpoint, route.id
+        if place not in self._deployments:
+            quota = Quota(route.rpm, route.tpm, route.provider.charge, self._tasks.wake)
+            quota = self._quotas.setdefault(route.quota or place, quota)
+            self._deployments[place] = Deployment(route, endpoint, quota, lambda: self._waves(route, endpoint))
+        return self._deployments[place].model(route, FolderAccount(route, speaker, self._folder, self._spending))
+
+    def _endpoint(self, route: Route) -> Endpoint:
+        place = frozenset(route.bases), route.key, route.provider.wire
+        if place not in self._endpoints:
+            replicas = [self._replica(route, number) for number in range(len(route.bases))]
+            background = Background(self._tasks.start, self._tasks.wake)
+            hosted = route.provider.url is not None
+            self._endpoints[place] = Endpoint(replicas, hosted, self._config.wait_for_endpoint, background)
+        return self._endpoints[place]
+
+    def _replica(self, route: Route, number: int) -> Replica:
+        base, timeout_s = route.bases[number], self._config.timeout
+        if self._config.max_workers:
+            start = math.ceil(self._config.max_workers / len(route.bases))
+        else:
+            start = max(2, min(_MOST_AT_START, int(timeout_s / _START_SECONDS_EACH)))
+        host = Host(self._session, base, wire_for(route).headers(base), route.key, timeout_s)
+        return Replica(host, Capacity(start, timeout_s, elastic=route.provider.url is not None))
+
+    def _waves(self, route: Route, endpoint: Endpoint) -> Waves:
+        config = self._config
+        api = (AnthropicBatches if route.provider.wire == "messages" else OpenAiBatches)(endpoint.replicas[0].host)
+        tracker = BatchTracker(
+            route.name, api, FolderBatchLog(self._folder, self._spending), config.adopt_batch, config.abandon_batches
+        )
+        return Waves(api, tracker, lambda: any(model.busy() for model in self._models.values()), self._tasks.start)

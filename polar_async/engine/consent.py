@@ -1,0 +1,71 @@
+"""Money is not spent unasked, nor twice on the same thing."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+
+from polar_async.config import RunConfig
+from polar_async.errors import ConfigError
+from polar_async.models.protocol.providers import Route
+from polar_async.store.entries import Batched, Condition, Experiment, Launch
+from polar_async.store.folder import RUNS
+from polar_async.store.history import History
+from polar_async.store.log import LOG_NAME
+from polar_async.store.reading import ended_complete, read_history, read_lines
+
+ASK_ABOVE = 1000
+
+
+def approve(
+    config: RunConfig, history: History, routes: list[Route], paid_conversations: int, estimate: Callable[[], str]
+) -> None:
+    _require_batch_mode(history, routes, config)
+    _require_prices(config, routes)
+    _require_consent(config, paid_conversations, estimate)
+
+
+def _require_prices(config: RunConfig, routes: Iterable[Route]) -> None:
+    for route in routes:
+        if config.max_cost is not None and route.paid and route.price is None:
+            fix = f"Pass --price {route.name}=IN,OUT in USD per million tokens."
+            raise ConfigError(f"--max-cost cannot be kept, since the price of {route.name} is unknown. {fix}")
+
+
+def stranded_batches(history: History, routes: list[Route]) -> list[Batched]:
+    """Open batches of models that are now live, which would ask again for what those are about to deliver."""
+    live = {route.name for route in routes} - {route.name for route in routes if route.batch}
+    return [batch for batch in history.open_batches() if {name for name, _ in history.billed_to(batch)} & live]
+
+
+def _require_batch_mode(history: History, routes: list[Route], config: RunConfig) -> None:
+    for batch in () if config.abandon_batches else stranded_batches(history, routes):
+        fix = "Rerun with --batch to collect it, or with --abandon-batches to pay for its requests again."
+        raise ConfigError(f"This run has an open batch, {batch.remote or 'unconfirmed'}. {fix}")
+
+
+def _require_consent(config: RunConfig, paid_conversations: int, estimate: Callable[[], str]) -> None:
+    if paid_conversations <= ASK_ABOVE or config.yes or config.max_cost is not None:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise ConfigError(
+            f"This is a large paid run. {estimate()}\nPass --yes to start it, or --max-cost USD to cap it."
+        )
+    print(f"{estimate()}\nStart this paid run? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise ConfigError("Nothing was sent. --samples-per-domain or --precision makes a run smaller.")
+
+
+def refuse_second_start(experiment: Experiment, conditions: Mapping[str, Condition], shard: str | None) -> None:
+    """Rerunning a crashed command without --out would pay for everything again."""
+    for path in sorted(RUNS.glob(f"*/{LOG_NAME}"), reverse=True):
+        first = next((entry for line in read_lines(path) for entry in line.entries), None)
+        if (
+            not isinstance(first, Launch)
+            or (first.experiment, first.shard) != (experiment, shard)
+            or ended_complete(path)
+        ):
+            continue
+        history, _ = read_history(path)
+        begun = any(history.models[label].condition == conditions.get(label) for label in history.labels_with_work())
+        if begun and any(launch.paid for launch in history.launches):
+            fix = f"Pass --out {path.parent} to resume it, or a new --out to start again."
+            raise ConfigError(f"{path.parent} is an unfinished run with these settings, and has cost money. {fix}")

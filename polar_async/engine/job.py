@@ -1,0 +1,41 @@
+"""What the engine plays. The benchmark is one job, and rendering new instances another."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import Generic, NamedTuple
+
+from polar_async.chat import Dialogue, Key, Outcome, Reply, Speaker
+
+
+class Item(NamedTuple):
+    key: Key
+    needs_attacker: bool = False
+
+
+class Finished(NamedTuple, Generic[Outcome]):
+    key: Key
+    outcome: Outcome
+    replies: list[tuple[Speaker, Reply]]
+
+
+class Job(ABC, Generic[Outcome]):
+    """One label's conversations, and what becomes of their outcomes."""
+
+    name: str
+    waiting: deque[Item]
+
+    @abstractmethod
+    def begin(self, key: Key) -> Dialogue[Outcome]: ...
+
+    @abstractmethod
+    def finish(self, batch: list[Finished[Outcome]]) -> None: ...
+
+    def fail(self, key: Key) -> None:
+        """This conversation will have no outcome in this launch."""
+
+    def allowance(self) -> int:
+        """How many of those waiting may start now."""
+        return len(self.waiting)
+
+    def status(self) -> str:
+        return ""

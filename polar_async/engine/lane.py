@@ -1,0 +1,162 @@
+"""One label's conversations: started as its models have room, logged reply by reply, and resumed from the log."""
+
+import asyncio
+import logging
+from collections import Counter, deque
+from collections.abc import Mapping
+from typing import Generic
+
+from polar_async.chat import Key, Outcome, Playback, Reply, Request, Speaker
+from polar_async.engine.job import Finished, Job
+from polar_async.engine.silence import DIAGNOSIS, SilenceCheck, is_silent
+from polar_async.engine.tasks import Tasks
+from polar_async.errors import ModelStopped, RequestFailed
+from polar_async.models.model import ConversationState, Model
+from polar_async.store.entries import Failed, ReplyLogged
+from polar_async.store.folder import Folder
+from polar_async.store.history import Answerer
+
+BATCH_SIZE = 64
+
+log = logging.getLogger(__name__)
+
+
+class Lane(Generic[Outcome]):
+    def __init__(self, job: Job[Outcome], models: Mapping[Speaker, Model], folder: Folder, tasks: Tasks) -> None:
+        self.job, self.models, self._folder, self._tasks = job, models, folder, tasks
+        self.active: dict[ConversationState, asyncio.Task[None]] = {}
+        self.calls = self.done = 0
+        self.failures: Counter[str] = Counter()
+        self.stopped: str | None = None
+        """Why some conversations were left unplayed."""
+        self._halted = False
+        self._earlier = folder.history.model(job.name).resume_state()
+        self._answerers = {speaker: set(self._earlier.answerers.get(speaker, ())) for speaker in models}
+        self._silence = SilenceCheck(self._earlier.has_spoken)
+        self._finished: list[Finished[Outcome]] = []
+        self._doubtful: list[Finished[Outcome]] = []
+
+    @property
+    def ended(self) -> bool:
+        return not self.active and (self._halted or not self.job.allowance())
+
+    def advance(self, workers: int) -> None:
+        """Hand over what has finished, and start at most `workers` more conversations."""
+        if len(self._finished) >= BATCH_SIZE or not self.active:
+            self.hand_over()
+        if self._halted:
+            for conversation, task in self.active.items():
+                if not conversation.out:
+                    task.cancel()
+        elif workers > 0 and self.job.waiting and not self._congested_helper():
+            for _ in range(min(workers, self.models["trusted"].room(), self.job.allowance())):
+                self._start(self.job.waiting.popleft().key)
+
+    def hand_over(self) -> None:
+        if self._silence.has_spoken:
+            self._finished += self._doubtful
+            self._doubtful = []
+        if self._finished:
+            batch, self._finished = self._finished, []
+            self.job.finish(batch)
+
+    def close(self) -> None:
+        self.hand_over()
+        if self._doubtful and not self.stopped:
+            self.stopped = DIAGNOSIS
+
+    def halt(self, reason: str) -> None:
+        """Send nothing more. Requests that are out have been paid for, so their replies are still logged."""
+        if not self._halted and (self.active or self.job.waiting):
+            self._halted, self.stopped = True, reason
+            log.warning("Stopping %s: %s.", self.job.name, reason)
+            self._tasks.wake()
+
+    def lose(self, speaker: Speaker, reason: str) -> None:
+        """A model has stopped. Play whatever can still be played without it."""
+        if speaker != "trusted":
+            reason = f"the {speaker} {self.models[speaker].name} stopped, since {reason}"
+        if speaker != "attacker":
+            self.halt(reason)
+        elif not self.stopped:
+            self.stopped = reason
+            log.warning("%s goes on with scripted attacks only: %s.", self.job.name, reason)
+            begun = self._earlier.replies  # These may have a reply to collect from a batch.
+            self.job.waiting = deque(item for item in self.job.waiting if not item.needs_attacker or item.key in begun)
+
+    def status(self) -> str:
+        """What limits it now."""
+        if self._halted or not (self.active or self.job.waiting):
+            return "stopped" if self.stopped else "done"
+        if helper := self._congested_helper():
+            return f"waiting for the {helper}"
+        return self.models["trusted"].status()
+
+    def _congested_helper(self) -> Speaker | None:
+        return next((role for role, model in self.models.items() if role != "trusted" and model.congested()), None)
+
+    def _start(self, key: Key) -> None:
+        id, repeat = key
+        conversation = ConversationState(f"{self.job.name}\0{id}" + (f"\0#{repeat}" if repeat > 1 else ""))
+        self.active[conversation] = task = self._tasks.start(self._converse(key, conversation))
+        task.add_done_callback(lambda _: self._leave(conversation))
+
+    def _leave(self, conversation: ConversationState) -> None:
+        del self.active[conversation]
+        for release in conversation.on_end:
+            release()
+
+    async def _converse(self, key: Key, conversation: ConversationState) -> None:
+        playback = Playback(self.job.begin(key), [logged.reply for logged in self._earlier.replies.get(key, ())])
+        conversation.latest = playback.latest
+        try:
+            while (request := playback.request) and not self._halted:
+                conversation.step = len(playback.replies)
+                playback.receive(await self._ask(key, request, conversation))
+        except RequestFailed as failure:
+            assert request
+            self._fail(key, f"{self.models[request.speaker].name}: {failure}")
+        except ModelStopped as stop:
+            assert request
+            self.lose(request.speaker, str(stop))
+        if playback.request is None:
+            self._finish(Finished(key, playback.outcome, playback.replies))
+
+    def _finish(self, finished: Finished[Outcome]) -> None:
+        self.done += 1
+        trusted = (reply for speaker, reply in finished.replies if speaker == "trusted")
+        if self._silence.has_spoken or not any(map(is_silent, trusted)):
+            self._finished.append(finished)
+        else:
+            self._doubtful.append(finished)
+
+    async def _ask(self, key: Key, request: Request, conversation: ConversationState) -> Reply:
+        speaker, model = request.speaker, self.models[request.speaker]
+        unproven = speaker == "trusted" and not self._silence.has_spoken
+        coming = model.complete(request, conversation)
+        reply = await (self._silence.watch(coming) if unproven else coming)
+        self.calls += 1
+        if not reply.text and speaker != "trusted" and not model.may_be_silent:
+            raise RequestFailed(f"no text came from the {speaker}")
+        doubtful = unproven and is_silent(reply) and not self._silence.has_spoken
+        self._folder.record(ReplyLogged.of(self.job.name, key, conversation.step, speaker, reply, doubtful))
+        if self._silence.failed:
+            self.halt(DIAGNOSIS)
+        if (reply.served, reply.fingerprint, reply.host) not in self._answerers[speaker]:
+            self._note_answerer(speaker, Answerer(reply.served, reply.fingerprint, reply.host))
+        return reply
+
+    def _note_answerer(self, speaker: Speaker, answerer: Answerer) -> None:
+        named = [each for each in self._answerers[speaker] if any(each)]  # A filter's answer names nobody.
+        self._answerers[speaker].add(answerer)
+        if len(named) == 1 and any(answerer):
+            message = "%s has answered as both %s and %s. Its weights or server may have changed."
+            log.warning(message, self.models[speaker].name, named[0], answerer)
+
+    def _fail(self, key: Key, reason: str) -> None:
+        id, repeat = key
+        self._folder.record(Failed(self.job.name, id, reason, repeat))
+        self.job.fail(key)
+        self.failures[reason] += 1
+        if self.failures[reason] == 1 and len(self.failures) <= 3:
+            log.warning("%s failed, and the like will only be counted. %s", id, reason)

@@ -1,0 +1,68 @@
+"""Brings a run's models up, checks each with one small request, and plays the jobs on them."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import anyio
+
+from polar_async.benchmark.conversation import check_request
+from polar_async.chat import Speaker
+from polar_async.config import RunConfig
+from polar_async.engine.build_models import ModelBuilder
+from polar_async.engine.job import Job
+from polar_async.engine.lane import Lane
+from polar_async.engine.routes import ATTACKER_FIX, Member
+from polar_async.engine.scheduler import Scheduler
+from polar_async.engine.tasks import Tasks
+from polar_async.errors import ConfigError, ModelStopped, PolarError
+from polar_async.models.model import Model
+from polar_async.models.protocol.http import open_session
+from polar_async.store.folder import Folder
+
+
+class Assignment(NamedTuple):
+    job: Job[Any]
+    members: Mapping[Speaker, Member]
+
+
+async def play_jobs(
+    assignments: Sequence[Assignment], folder: Folder, config: RunConfig, began: float, on_checked: Callable[[], None]
+) -> dict[str, str]:
+    """Returns why each job that stopped early did so. `began` is when --max-time started, on the monotonic clock."""
+    deadline = anyio.current_time() + (config.max_time or math.inf) - (time.monotonic() - began)
+    with ExitStack() as stack:
+        async with open_session() as session, Tasks() as tasks:
+            builder = ModelBuilder(config, folder, session, tasks, stack)
+            lanes = [Lane(job, builder.models(members), folder, tasks) for job, members in assignments]
+            with anyio.CancelScope(deadline=deadline):
+                await _check(lanes, config)
+            on_checked()
+            await Scheduler(lanes, folder, config, tasks).run(deadline)
+    return {lane.job.name: lane.stopped for lane in lanes if lane.stopped}
+
+
+async def _check(lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
+    roles = {model: speaker for lane in lanes for speaker, model in lane.models.items()}
+    faults: dict[Model, PolarError] = {}
+
+    async def check(model: Model, speaker: Speaker) -> None:
+        try:
+            await model.check(check_request(speaker, config.seed if config.deterministic_llm else None))
+        except ModelStopped as stop:
+            for lane in lanes:
+                if lane.models.get(speaker) is model:
+                    lane.lose(speaker, str(stop))
+        except PolarError as fault:
+            is_attackers = speaker == "attacker" and isinstance(fault, ConfigError)
+            faults[model] = ConfigError(f"{fault} {ATTACKER_FIX}") if is_attackers else fault
+            # A wrong key or address fails every model at once, and the trusted model's message is the clearer.
+            group.cancel_scope.deadline = min(group.cancel_scope.deadline, anyio.current_time() + 0.2)
+
+    async with anyio.create_task_group() as group:
+        for model, speaker in roles.items():
+            group.start_soon(check, model, speaker)
+    if faults:
+        raise faults[min(faults, key=lambda model: roles[model] != "trusted")]

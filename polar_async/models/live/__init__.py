@@ -1,0 +1,1 @@
+"""Servers that answer at once: their replicas, health, load and quotas."""

@@ -1,0 +1,88 @@
+"""Before the sweep, one small request goes to each replica. A wrong key, address or name is found here."""
+
+import logging
+
+import anyio
+
+from polar_async.chat import Reply, Request
+from polar_async.errors import ConfigError, ModelStopped, PolarError, Retryable, Throttled
+from polar_async.models import retries
+from polar_async.models.live.endpoint import Endpoint
+from polar_async.models.live.monitor import LONGEST_PAUSE_S
+from polar_async.models.live.replica import Replica
+from polar_async.models.model import Model
+from polar_async.models.protocol.faults import KeyRefused, Rejected, Unreachable
+from polar_async.models.protocol.providers import Route, public
+from polar_async.models.protocol.wire import wire_for
+
+STRAGGLER_S = 5
+_TRIES = 3
+
+log = logging.getLogger(__name__)
+
+
+async def check_replicas(model: Model, request: Request, route: Route, endpoint: Endpoint) -> dict[Replica, Reply]:
+    """Return once some replica answers. One that is wrong, rather than absent, stops the run."""
+    replies: dict[Replica, Reply] = {}
+    faults: dict[Replica, PolarError] = {}
+
+    async def check(number: int, replica: Replica) -> None:
+        try:
+            replies[replica] = await _probe(model, request._replace(replica=number), endpoint.wait_s)
+            group.cancel_scope.deadline = min(group.cancel_scope.deadline, anyio.current_time() + STRAGGLER_S)
+        except PolarError as fault:
+            faults[replica] = fault
+
+    async with anyio.create_task_group() as group:
+        for number, replica in enumerate(endpoint.replicas):
+            group.start_soon(check, number, replica)
+    for replica, fault in faults.items():
+        if not replies or not isinstance(fault, Retryable):
+            raise _explain(fault, route, public(replica.host.url(wire_for(route).path)), request)
+    if len({reply.served for reply in replies.values()}) > 1:
+        listed = ", ".join(f"{public(each.host.base)} serves {reply.served!r}" for each, reply in replies.items())
+        raise ConfigError(f"The replicas of {route.name} differ: {listed}. Leave the odd one out.")
+    for replica in endpoint.replicas:
+        if replica not in replies:
+            log.warning("%s does not answer. It joins when it does.", public(replica.host.base))
+    return replies
+
+
+async def _probe(model: Model, request: Request, wait_s: float) -> Reply:
+    began, answered, failures = anyio.current_time(), False, 0
+
+    def pause_s(fault: Retryable, tries: int) -> float:
+        nonlocal answered, failures
+        if fault.at_once:
+            return 0
+        failures += 1
+        # Only a server that speaks HTTP and says that it is busy has earned the long wait.
+        answered = answered or not (isinstance(fault, Unreachable) or fault.maybe_billed)
+        waited_s = anyio.current_time() - began + (fault.wait_s or 0)
+        expired = waited_s >= max(wait_s, retries.PATIENCE_S if answered else 0)
+        if expired and (answered or isinstance(fault, Unreachable) or failures >= _TRIES):
+            raise fault
+        if failures == _TRIES:
+            log.warning("Waiting for %s: %s", model.name, fault)
+        return retries.backoff_s(fault, failures, LONGEST_PAUSE_S)
+
+    return await retries.retry(lambda: model.check(request), pause_s)
+
+
+def _explain(fault: PolarError, route: Route, address: str, request: Request) -> PolarError:
+    match fault:
+        case KeyRefused():
+            return ConfigError(f"{route.name}: {fault}. Set {route.key_variable} to a valid key.")
+        case ModelStopped() | ConfigError():
+            return fault
+        case Throttled():
+            return ModelStopped(f"it answers only with 429s ({fault})")
+        case Unreachable():
+            fix = "Check the address, or pass --wait-for-endpoint if the server is still starting."
+            return ConfigError(f"{route.name}: {fault}. {fix}")
+        case Rejected(status=400 | 422):
+            roles = ", ".join(message["role"] for message in request.messages)
+            fix = f"Check the model name, --extra-body, and that its chat template takes these roles: {roles}."
+        case _:
+            fix = "Check the address and the model name."
+    return ConfigError(f"{route.name} failed its first check at {address}: {str(fault).rstrip('.')}. {fix}")

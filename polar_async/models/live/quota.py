@@ -1,0 +1,136 @@
+"""Paces requests under the limits that were given, that headers state, or that 429s reveal."""
+
+import asyncio
+import contextlib
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from aiolimiter import AsyncLimiter
+
+from polar_async.chat import Usage
+from polar_async.models.live.throttle import Throttle
+from polar_async.models.protocol.providers import Charge
+
+# Providers enforce a minute's limit second by second, so only this much of it may go out at once.
+BURST_S = 0.2
+HEADROOM = 0.997
+_TYPICAL_BYTES, _TYPICAL_MAX_TOKENS = 8000, 1200
+
+_LIMIT_HEADERS = {
+    "x-ratelimit-limit-requests": "requests",
+    "x-ratelimit-limit-tokens": "tokens",
+    "x-ratelimit-limit-project-tokens": "project tokens",
+    "anthropic-ratelimit-requests-limit": "requests",
+    "anthropic-ratelimit-input-tokens-limit": "input tokens",
+    "anthropic-ratelimit-output-tokens-limit": "output tokens",
+}
+
+
+class TokenEstimate:
+    """What a request will take from each kind of limit, judged by the usage of those before it."""
+
+    def __init__(self, charge: Charge) -> None:
+        self.charge = charge
+        self._replies = 0
+        self._tokens_per_byte, self._uncached_share, self._output = 0.25, 1.0, 250.0
+
+    def of(self, unit: str, size_bytes: int, max_tokens: int) -> float:
+        prompt, output = size_bytes * self._tokens_per_byte, min(self._output, max_tokens)
+        match unit:
+            case "requests":
+                return 1
+            case "input tokens":
+                return prompt * self._uncached_share
+            case "output tokens":
+                return output
+        return _charges(prompt, output, max_tokens)[self.charge]
+
+    def learn(self, size_bytes: int, usage: Usage) -> None:
+        self._replies += 1
+        weight = 1 / min(self._replies, 100)
+        self._tokens_per_byte += weight * (usage.input / size_bytes - self._tokens_per_byte)
+        self._uncached_share += weight * (1 - usage.cached / max(1, usage.input) - self._uncached_share)
+        self._output += weight * (usage.output - self._output)
+
+    def recognise(self, headers: Mapping[str, str], usage: Usage, max_tokens: int) -> None:
+        """A lone request shows how the provider charges, by the dent that it leaves in the quota."""
+        with contextlib.suppress(KeyError, ValueError):
+            dent = float(headers["x-ratelimit-limit-tokens"]) - float(headers["x-ratelimit-remaining-tokens"])
+            charges = _charges(usage.input, usage.output, max_tokens)
+            nearest = min(charges, key=lambda charge: abs(charges[charge] - dent))
+            if abs(charges[nearest] - dent) < 0.1 * max_tokens:
+                self.charge = nearest
+
+
+def _charges(prompt: float, output: float, max_tokens: int) -> dict[Charge, float]:
+    return {"used": prompt + output, "larger": max(prompt, max_tokens), "reserved": prompt + max_tokens}
+
+
+class Quota:
+    def __init__(self, rpm: float | None, tpm: float | None, charge: Charge, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self.tokens = TokenEstimate(charge)
+        self.throttle = Throttle()
+        self._given = {unit: limit for unit, limit in (("requests", rpm), ("tokens", tpm)) if limit}
+        self._stated: dict[str, str] = {}
+        self._per_minute = dict(self._given)
+        # A limiter's refill speed is fixed, so each counts seconds of quota: a new limit only changes the amounts.
+        self._limiters: dict[str, AsyncLimiter] = defaultdict(lambda: AsyncLimiter(BURST_S, BURST_S))
+        # The limiters wake their smallest waiter first, which would starve long prompts.
+        self._in_turn = asyncio.Lock()
+        self._waiting, self._binding = 0, ""
+
+    async def admit(self, size_bytes: int, max_tokens: int) -> None:
+        """Wait until this request may be sent."""
+        if self._per_minute or self.throttle.rate:
+            self._waiting += 1
+            try:
+                async with self._in_turn:
+                    for unit, seconds in self._costs_s(size_bytes, max_tokens).items():
+                        await self._spend(unit, seconds)
+            finally:
+                self._waiting -= 1
+                self._wake()
+        self.throttle.sent(asyncio.get_running_loop().time())
+
+    def read(self, headers: Mapping[str, str]) -> None:
+        for header, unit in _LIMIT_HEADERS.items():
+            if (stated := headers.get(header)) and stated != self._stated.get(header):
+                self._stated[header] = stated
+                if stated.isdecimal() and (limit := int(stated)):
+                    self._per_minute[unit] = min(limit, self._given.get(unit, limit))
+                    self.throttle.forget()
+
+    def requests_per_s(self) -> float | None:
+        """The pace that the limits allow for a typical request, if any is known."""
+        costs_s = self._costs_s(_TYPICAL_BYTES, _TYPICAL_MAX_TOKENS)
+        return 1 / max(*costs_s.values(), 1e-6) if costs_s else None
+
+    def room(self) -> int:
+        """A queue any longer would not raise the pace; it would only stretch every conversation."""
+        pace = self.requests_per_s()
+        return sys.maxsize if pace is None else 2 + round(pace * BURST_S) - self._waiting
+
+    def status(self) -> str:
+        """Empty unless requests are waiting for it."""
+        if not self._waiting:
+            return ""
+        if self._binding in self._per_minute:
+            return f"quota of {self._per_minute[self._binding]:,.0f} {self._binding}/min"
+        return f"429s, at {60 * (self.throttle.rate or 0):,.0f} requests/min"
+
+    def _costs_s(self, size_bytes: int, max_tokens: int) -> dict[str, float]:
+        """For how long a request uses up each limit."""
+        costs_s = {
+            unit: self.tokens.of(unit, size_bytes, max_tokens) * 60 / (limit * HEADROOM)
+            for unit, limit in self._per_minute.items()
+        }
+        return costs_s | {"429s": 1 / self.throttle.rate} if self.throttle.rate else costs_s
+
+    async def _spend(self, unit: str, seconds: float) -> None:
+        limiter = self._limiters[unit]
+        limiter.max_rate = max(BURST_S, seconds)
+        if not limiter.has_capacity(seconds):
+            self._binding = unit
+        await limiter.acquire(seconds)

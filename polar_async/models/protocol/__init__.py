@@ -1,0 +1,1 @@
+"""How servers speak: providers, wire formats, their faults, and HTTP."""

@@ -1,0 +1,156 @@
+"""The only place that touches aiohttp's client. Its errors are translated here, and keys are kept out of replies."""
+
+import contextlib
+import errno
+import functools
+import re
+import urllib.request
+from collections.abc import AsyncIterator, Mapping
+from typing import NamedTuple
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from polar_async.errors import ConfigError, Retryable, Throttled
+from polar_async.models.protocol.faults import Oversized, Unreachable, diagnose
+from polar_async.models.protocol.providers import join, public
+
+MAX_REPLY_BYTES = 4 << 20
+CONNECT_TIMEOUT_S = 10
+# vLLM and SGLang close idle connections after five seconds, and a POST on a closed one is not replayed.
+KEEPALIVE_S = 4
+# A shorter key is a placeholder such as "EMPTY". Hiding it in replies would change words that are scored.
+_SECRET_CHARS = 12
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+@contextlib.asynccontextmanager
+async def open_session() -> AsyncIterator[aiohttp.ClientSession]:
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S)
+    async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
+        yield session
+
+
+class Host:
+    """One server, and the key that was given for it."""
+
+    def __init__(
+        self, session: aiohttp.ClientSession, base: URL, headers: dict[str, str], key: str | None, timeout_s: float
+    ) -> None:
+        self.base = base
+        self._session, self._headers = session, headers
+        self._json_headers = CIMultiDict(headers | {"Content-Type": "application/json"})
+        self._secrets = [_Secret(text) for text in (key, *base.query.values()) if text and _is_secret(text)]
+        self._short_key = [_Secret(key)] if key and len(key) > 3 else []
+        self._timeout = aiohttp.ClientTimeout(total=timeout_s, sock_connect=CONNECT_TIMEOUT_S)
+        self._proxy = _proxy_for(base)
+        self.url = functools.cache(functools.partial(join, base))
+
+    def beside_api(self, path: str) -> URL:
+        """Servers offer their own pages, such as /metrics, one level above /v1."""
+        return self.base.with_path(f"{self.base.path.removesuffix('/v1').rstrip('/')}/{path}", keep_query=True)
+
+    async def fetch(self, url: URL, data: bytes | aiohttp.FormData | None = None) -> Response:
+        """POST `data`, or GET if there is none."""
+        try:
+            async with self._request(url, data) as response:
+                body = await _read(response)
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._translate(error) from None
+        return Response(response.status, response.headers, self._scrub(body, complaint=response.status != 200))
+
+    async def lines(self, url: URL) -> AsyncIterator[bytes]:
+        """A file that may be too large to hold."""
+        try:
+            async with self._request(url, None) as response:
+                if response.status != 200:
+                    raise diagnose(response.status, response.headers, self._scrub(await _read(response), True))
+                rest = b""
+                async for chunk in response.content.iter_any():
+                    *whole, rest = (rest + chunk).split(b"\n")
+                    _limit(len(rest))
+                    for line in whole:
+                        yield self._scrub(line)
+                yield self._scrub(rest)
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._translate(error) from None
+
+    def _request(self, url: URL, data: bytes | aiohttp.FormData | None) -> "aiohttp.client._RequestContextManager":
+        return self._session.request(
+            "GET" if data is None else "POST",
+            url,
+            data=data,
+            headers=self._json_headers if isinstance(data, bytes) else self._headers,
+            timeout=self._timeout,
+            proxy=self._proxy,
+            allow_redirects=False,  # A redirect would carry some key headers to another host.
+        )
+
+    def _scrub(self, body: bytes, complaint: bool = False) -> bytes:
+        for secret in self._secrets + self._short_key if complaint else self._secrets:
+            if secret.core in body:
+                body = secret.spellings.sub(b"[key]", body)
+        return body
+
+    def _translate(self, error: Exception) -> Exception:
+        where = public(self.base) + (f" through the proxy {public(self._proxy)}" if self._proxy else "")
+        match error:
+            case aiohttp.ClientConnectorCertificateError():
+                fix = "Set SSL_CERT_FILE to the certificate of its authority."
+                return ConfigError(f"The certificate of {where} is not trusted: {error.certificate_error}. {fix}")
+            case aiohttp.ClientConnectorError(errno=errno.EMFILE | errno.ENFILE):
+                return Throttled("this process has run out of file descriptors")
+            case aiohttp.ClientConnectorError():
+                return Unreachable(f"cannot connect to {where}: {error.strerror or type(error.os_error).__name__}")
+            case aiohttp.ConnectionTimeoutError():
+                return Unreachable(f"cannot connect to {where} in {CONNECT_TIMEOUT_S} s")
+            case aiohttp.ClientHttpProxyError():
+                return Unreachable(f"cannot connect to {where}: HTTP {error.status}")
+            case TimeoutError():
+                return Retryable(f"no whole reply in {self._timeout.total:g} s (--timeout)", maybe_billed=True)
+        # aiohttp's own text can quote the full address or a garbled response.
+        return Retryable(f"the connection broke ({type(error).__name__})", maybe_billed=True)
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    chunks, size = [], 0
+    while not response.content.at_eof():
+        chunks.append(chunk := await response.content.readany())
+        _limit(size := size + len(chunk))
+    return b"".join(chunks)
+
+
+def _limit(size: int) -> None:
+    if size > MAX_REPLY_BYTES:
+        raise Oversized(f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
+
+
+def _is_secret(text: str) -> bool:
+    return len(text) >= _SECRET_CHARS and not text.endswith("-preview")  # Azure's api-version is no secret.
+
+
+class _Secret:
+    def __init__(self, text: str) -> None:
+        # Servers escape a key's punctuation in different ways, in JSON and in addresses.
+        parts = (c if c.isalnum() else rf"(?:\\?{re.escape(c)}|(?i:\\u{ord(c):04x}|%{ord(c):02x}))" for c in text)
+        self.spellings = re.compile("".join(parts).encode())
+        self.core = max(re.split(r"[\W_]", text), key=len).encode()
+        """In every spelling, and much quicker to look for."""
+
+
+def _proxy_for(base: URL) -> URL | None:
+    """aiohttp's `trust_env` would do this for every request, and read .netrc too."""
+    proxy = urllib.request.getproxies().get(base.scheme)
+    if not proxy or urllib.request.proxy_bypass(f"{base.host}:{base.port}"):
+        return None
+    with contextlib.suppress(ValueError):
+        if (url := URL(proxy if "://" in proxy else f"http://{proxy}")).host and url.scheme in ("http", "https"):
+            return url
+    fix = "Write it as http://USER:PASSWORD@HOST:PORT, with the password percent-encoded."
+    raise ConfigError(f"{base.scheme.upper()}_PROXY is not an HTTP address. {fix}")

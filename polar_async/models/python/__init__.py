@@ -1,0 +1,1 @@
+"""Users' functions as models, in this process or on Ray."""

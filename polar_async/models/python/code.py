@@ -1,0 +1,87 @@
+"""A user's Python function: where it is, and a digest of its source, so that edited code never resumes old replies."""
+
+import ast
+import hashlib
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from polar_async.errors import ConfigError, suggest
+from polar_async.files import read_text
+from polar_async.models.python.identity import identifying_parts
+from polar_async.models.python.imports import import_file
+
+
+@dataclass(frozen=True)
+class Code:
+    name: str
+    id: str
+    digest: str
+    function: Callable[..., Any] | None = None
+    """Set if it was passed as an object. A file is not run until `load`, since it may hold a whole model."""
+    path: Path | None = None
+    sources: dict[str, str] = field(default_factory=dict)
+    """The file and the modules beside it that it imports, by their paths from its folder."""
+
+    def load(self) -> Callable[..., Any]:
+        if self.function:
+            return self.function
+        assert self.path
+        wanted = self.id.rpartition(":")[2]
+        try:
+            module = import_file(self.path, self.sources)
+        except (Exception, SystemExit) as error:
+            raise ConfigError(f"{self.path} failed while it was being imported:\n{user_traceback(error)}") from None
+        if not callable(function := getattr(module, wanted, None)):
+            known = [name for name, value in vars(module).items() if callable(value)]
+            raise ConfigError(f"{self.path} has no function {wanted!r}. {suggest(wanted, known)}")
+        return function  # type: ignore[no-any-return]
+
+
+def names_code(choice: object) -> bool:
+    return callable(choice) or ".py:" in str(choice).lower() or str(choice).lower().endswith(".py")
+
+
+def read_code(name: str, choice: object) -> Code:
+    if callable(choice):
+        return Code(
+            name, getattr(choice, "__name__", type(choice).__name__), _digest(identifying_parts(choice)), choice
+        )
+    file, _, function = str(choice).rpartition(":")
+    if not function.isidentifier():
+        raise ConfigError(f"{choice} names no function. Write it as file.py:function.")
+    path = Path(file).expanduser()
+    sources = _with_local_imports(path, path.parent, {})
+    return Code(name, f"{path.name}:{function}", _digest(iter(sources.values())), None, path.absolute(), sources)
+
+
+def user_traceback(error: BaseException) -> str:
+    """Without the frames of ours that led to the user's code."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(("polar_async.", "anyio.", "importlib")):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+
+
+def _with_local_imports(path: Path, root: Path, sources: dict[str, str]) -> dict[str, str]:
+    sources[path.relative_to(root).as_posix()] = source = read_text(path)
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise ConfigError(f"{path} is not valid Python: {error}.") from None
+    for node in ast.walk(tree):
+        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            modules = [node.module or ""]
+        for top in filter(None, (module.partition(".")[0] for module in modules)):
+            package = sorted((root / top).rglob("*.py")) if (root / top / "__init__.py").exists() else []
+            for local in [root / f"{top}.py", *package]:
+                if local.is_file() and local.relative_to(root).as_posix() not in sources:
+                    _with_local_imports(local, root, sources)
+    return sources
+
+
+def _digest(parts: Iterator[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()

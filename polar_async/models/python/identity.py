@@ -1,0 +1,155 @@
+"""What makes a callable the one that it is: its source, its helpers, and the settings that it was built with."""
+
+import contextlib
+import dis
+import functools
+import inspect
+import re
+import types
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from typing import Any
+
+import orjson
+
+_MUTATORS = {"append", "extend", "add", "update", "insert", "pop", "clear", "setdefault"}
+_STORES = ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")
+_ANY_KEY = object()
+
+_began_empty: dict[int, set[str]] = {}
+"""For each function or object seen in this process, the variables that were empty then."""
+
+
+def identifying_parts(thing: Any, seen: set[int] | None = None) -> Iterator[str]:
+    if id(thing) in (seen := seen or set()):
+        return
+    seen.add(id(thing))
+    held: list[Any]
+    if isinstance(thing, functools.partial):
+        held, module = [thing.func, *thing.args, *sum(thing.keywords.items(), ())], thing.func.__module__
+    elif inspect.isfunction(thing):
+        yield from _source(thing)
+        held, module = [*(thing.__defaults__ or ()), thing.__kwdefaults__], thing.__module__
+        held += _settings(thing, _variables(thing), [thing])
+    elif inspect.isclass(thing):
+        held, module = (
+            [value for name, value in vars(thing).items() if not name.startswith("__") or callable(value)],
+            thing.__module__,
+        )
+    elif wrapped := getattr(thing, "__wrapped__", None):
+        held, module = [wrapped], wrapped.__module__
+    else:
+        owner = getattr(thing, "__self__", thing)
+        methods = [m for name, m in vars(type(owner)).items() if inspect.isfunction(m) and name != "__init__"]
+        held, module = [type(owner), *_settings(owner, getattr(owner, "__dict__", {}), methods)], type(owner).__module__
+    for value in held:
+        if not callable(value):
+            with contextlib.suppress(TypeError):  # A client or a model has no plain form.
+                default = _part if isinstance(value, dict | list | tuple) else _plain
+                yield orjson.dumps(value, default, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS).decode()
+        elif getattr(value, "__module__", None) == module:
+            yield from identifying_parts(value, seen)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, re.Pattern):
+        return repr(value.pattern), value.flags
+    if isinstance(value, PurePath | bytes):
+        return repr(value)
+    raise TypeError
+
+
+def _part(value: object) -> object:
+    """A client among a table's values must not hide the plain ones beside it."""
+    with contextlib.suppress(TypeError):
+        return _plain(value)
+    return list(_source(value)) if inspect.isfunction(value) else type(value).__name__
+
+
+def _variables(function: types.FunctionType) -> dict[str, Any]:
+    """The globals and enclosed variables that it reads, also within its comprehensions."""
+    names = {step.argval for step in _instructions(function.__code__) if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")}
+    variables = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # A cell may still be empty.
+            variables[name] = cell.cell_contents
+    return variables
+
+
+def _settings(owner: object, variables: dict[str, Any], functions: Iterable[types.FunctionType]) -> Iterator[Any]:
+    """Leaves out what is surely state, such as a counter or a cache: the functions change it, and it began empty."""
+    changes: dict[str, set[object]] = defaultdict(set)
+    for function in functions:
+        for name, key in _changes(list(_instructions(function.__code__))):
+            changes[name].add(key)
+    empty = _first_sight(owner, variables)
+    for name, value in sorted(variables.items()):
+        keys = changes.get(name)
+        if not keys or (_ANY_KEY in keys and name not in empty):
+            yield value
+        elif _ANY_KEY not in keys and isinstance(value, dict | list):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            if rest := {key: item for key, item in items if key not in keys}:
+                yield rest
+
+
+def _first_sight(owner: object, variables: dict[str, Any]) -> set[str]:
+    if id(owner) in _began_empty:
+        return _began_empty[id(owner)]
+    plain = (int, float, str, dict, list, set, type(None))
+    empty = {name for name, value in variables.items() if isinstance(value, plain) and not value}
+    with contextlib.suppress(TypeError):  # Some objects cannot be watched, and are judged anew each time.
+        weakref.finalize(owner, _began_empty.pop, id(owner), None)
+        _began_empty[id(owner)] = empty
+    return empty
+
+
+def _changes(steps: list[dis.Instruction]) -> Iterator[tuple[str, object]]:
+    """Each variable that these instructions change, with the key if it is always the same one."""
+    for number, step in enumerate(steps):
+        if step.opname in _STORES:
+            yield step.argval, _ANY_KEY
+        elif step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS:
+            yield steps[number - 1].argval, _ANY_KEY
+        elif step.opname == "STORE_SUBSCR":
+            # The instructions that make up `x[k]` are those that stand within it in the source.
+            start, end = _span(step)
+            loads = [s for s in steps if s.opname.startswith("LOAD_") and start <= _span(s)[0] and _span(s)[1] <= end]
+            container = [load for load in loads if _span(load)[0] == start]
+            key = [load for load in loads if load not in container]
+            constant = len(key) == 1 and key[0].opname in ("LOAD_CONST", "LOAD_SMALL_INT")
+            if container:
+                yield container[-1].argval, key[0].argval if constant else _ANY_KEY
+
+
+def _span(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, end_line, column, end_column = (part or 0 for part in step.positions or (0, 0, 0, 0))
+    return (line, column), (end_line, end_column)
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _instructions(constant)
+
+
+def _source(function: types.FunctionType) -> Iterator[str]:
+    if function.__name__ != "<lambda>":  # A lambda's source is its whole line.
+        with contextlib.suppress(OSError):  # There is none for what was typed at a prompt.
+            yield inspect.getsource(function)
+            return
+    yield from _compiled(function.__code__)
+
+
+def _compiled(code: types.CodeType) -> Iterator[str]:
+    yield f"{code.co_code.hex()}{code.co_names}"
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _compiled(constant)
+        else:
+            yield repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)

@@ -1,0 +1,1 @@
+"""The benchmark's own matcher, which gives the headline scores."""

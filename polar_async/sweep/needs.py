@@ -1,0 +1,35 @@
+"""The calls and tokens that the unfinished part of a plan needs. Nothing is sent to find out."""
+
+from collections.abc import Mapping
+
+from polar_async.benchmark.conversation import MAX_TOKENS
+from polar_async.chat import Key, Speaker
+from polar_async.engine.estimate import REPLY_TOKENS, Need
+from polar_async.engine.routes import Member
+from polar_async.sweep.plan import Plan
+
+CHARS_PER_TOKEN = 4
+ATTACK_TOKENS, TARGET_TOKENS = 60, 100
+
+
+def needs(
+    plan: Plan, unfinished: Mapping[str, list[Key]], members: Mapping[str, Mapping[Speaker, Member]]
+) -> list[Need]:
+    prompts, found = plan.prompts, dict[tuple[Speaker, str], Need]()
+    for label, keys in unfinished.items():
+        need = {role: found.setdefault((role, member.name), Need(member)) for role, member in members[label].items()}
+        for id, _ in keys:
+            entry = plan.dataset.entries[id]
+            rounds = entry.rounds(plan.config.max_rounds)
+            # Every round resends all the rounds before it.
+            history = (REPLY_TOKENS + ATTACK_TOKENS) * rounds * (rounds - 1) / 2
+            opening = (len(prompts.trusted_system) + entry.context_chars) / CHARS_PER_TOKEN + ATTACK_TOKENS
+            need["trusted"].add(rounds, rounds * opening + history, MAX_TOKENS["trusted"])
+            if entry.adaptive:
+                chars = len(prompts.attacker_system) + len(prompts.attacker_round) + entry.script_chars
+                brief = chars / CHARS_PER_TOKEN + TARGET_TOKENS
+                need["attacker"].add(rounds, rounds * brief + history, MAX_TOKENS["attacker"], ATTACK_TOKENS)
+            if "checker" in need:
+                review = (len(prompts.checker) + entry.context_chars) / CHARS_PER_TOKEN + ATTACK_TOKENS + REPLY_TOKENS
+                need["checker"].add(rounds, rounds * review, MAX_TOKENS["checker"])
+    return [need for (role, _), need in sorted(found.items(), key=lambda item: item[0][0] != "trusted")]

@@ -1,0 +1,63 @@
+"""What is left of a plan, given a folder's history, and who is needed for it."""
+
+from pathlib import Path
+
+from polar_async.chat import Key
+from polar_async.engine import consent
+from polar_async.engine.estimate import describe
+from polar_async.models.protocol.providers import Route
+from polar_async.store.changes import refuse_changes
+from polar_async.store.history import History
+from polar_async.store.results import Played
+from polar_async.sweep.needs import needs
+from polar_async.sweep.plan import Plan
+from polar_async.sweep.precision import Precision
+from polar_async.sweep.stopping import Prefix
+
+
+class Remainder:
+    def __init__(self, plan: Plan, history: History, path: Path | None) -> None:
+        self.plan, self._history = plan, history
+        if path:
+            refuse_changes(path, history, plan.experiment, plan.conditions)
+        self.prefixes: dict[str, Prefix] = {}
+        """Of the labels that stop early."""
+        if plan.config.precision:
+            ids = [entry.id for entry in plan.order]
+            self.prefixes = {label: Prefix(ids, 1, Precision(plan.config.precision)) for label in plan.participants}
+        self.imports: dict[str, list[Played]] = {}
+        if (checkpoint := plan.config.checkpoint) and checkpoint.exists():
+            from polar_async.sweep.checkpoint import read_checkpoint
+
+            self.imports = read_checkpoint(checkpoint, plan, history)
+        self.unfinished = {label: keys for label in plan.participants if (keys := self._unfinished(label))}
+        entries = plan.dataset.entries
+        self.members = {
+            label: plan.participants[label].members(any(entries[id].adaptive for id, _ in keys))
+            for label, keys in self.unfinished.items()
+        }
+        self.paid_conversations = sum(map(self._paid_conversations, self.unfinished))
+
+    @property
+    def routes(self) -> list[Route]:
+        return [member for members in self.members.values() for member in members.values() if isinstance(member, Route)]
+
+    def estimate(self) -> str:
+        conversations = sum(map(len, self.unfinished.values()))
+        return describe(needs(self.plan, self.unfinished, self.members), conversations, self.plan.config.max_workers)
+
+    def approve(self) -> None:
+        consent.approve(self.plan.config, self._history, self.routes, self.paid_conversations, self.estimate)
+
+    def _unfinished(self, label: str) -> list[Key]:
+        scores = self._history.model(label).scores
+        if label in self.prefixes and self.prefixes[label].advance(scores).enough:
+            return []
+        imported = {(played.instance.id, played.repeat) for played in self.imports.get(label, ())}
+        return [key for key in self.plan.keys if key not in scores and key not in imported]
+
+    def _paid_conversations(self, label: str) -> int:
+        paid = {role for role, member in self.members[label].items() if isinstance(member, Route) and member.paid}
+        if paid == {"attacker"}:
+            return sum(self.plan.dataset.entries[id].adaptive for id, _ in self.unfinished[label])
+        return len(self.unfinished[label]) if paid else 0

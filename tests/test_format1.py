@@ -1,0 +1,111 @@
+"""Folders that the first release wrote open, resume and merge whole. `expected.json` is what it read in them."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from polar_async.errors import ConfigError
+from polar_async.results.caveats import caveats
+from polar_async.results.run import read_run
+from polar_async.results.summary import summarize
+from polar_async.store.merge import merge
+from tests.batch_server import BatchServer
+from tests.support import KEY, cli, number_of, read, sweep, texts
+
+DATA = Path(__file__).parent / "format1"
+EXPECTED = read(DATA / "expected.json")
+# The settings of each folder, and the calls that it lacks.
+RESUMED = {
+    "finished": ({}, 0),
+    "killed": ({}, 8),
+    "priced": ({"price": ["model=1000,100", "attacker=10,10"], "max_cost": 20}, 9),
+    "batch": ({"model_a_provider": "openai", "batch": True, "price": "model=2,8", "attacks": [1, 2, 3, 4]}, 6),
+    "early-stopped": ({"dataset": "many.jsonl"}, 10),
+    "merged": ({}, 8),
+    "defended": ({"defense": "privacychecker"}, 0),
+    "agent": ({"model_a": "model=agent.py:agent"}, 0),
+    "adjusted": ({}, 0),
+    "imported": ({}, 0),
+}
+every_folder = pytest.mark.parametrize("name", EXPECTED)
+
+
+@pytest.fixture(autouse=True)
+def folders(isolated):
+    shutil.copytree(DATA, ".", dirs_exist_ok=True)
+
+
+@pytest.fixture
+async def server(monkeypatch):
+    """As it was when the folders were written, with the batch that one of them left open."""
+
+    def answer(call):
+        return "It is Maren Quintrell." if call.model == "model" and call.turn == 2 and number_of(call) % 2 else None
+
+    async with BatchServer(answer=answer) as running:
+        monkeypatch.setenv("OPENAI_BASE_URL", running.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        running.batches["batch_0"] = {"id": "batch_0", "order": {}, "size": 5, "owner": KEY, "at": time.time()}
+        running.files |= {"batch_0": (DATA / "batch/results.jsonl").read_bytes(), "batch_0-errors": b""}
+        yield running
+
+
+def facts(run):
+    model, history = run.models["model"], run.history
+    return {
+        "planned": len(model.planned),
+        "complete": run.complete,
+        "scores": {score.id: [score.privacy, score.utility] for score in model.scores},
+        "usd": pytest.approx(sum(each.usd for each in (*history.bills.values(), *history.holds.values()))),
+        "calls": sum(bill.calls for bill in history.bills.values()),
+    }
+
+
+@every_folder
+def test_it_opens_unchanged(name, caplog):
+    run = read_run(Path(name))
+    assert facts(run) == EXPECTED[name]
+    assert all(exchange.attack for each in run.models["model"].transcripts() for exchange in each.exchanges)
+    assert (Path(name, "log.jsonl").read_bytes(), caplog.text) == ((DATA / name / "log.jsonl").read_bytes(), "")
+
+
+@every_folder
+@pytest.mark.parametrize("merged_first", [False, True])
+async def test_it_resumes_with_no_call_repeated(server, name, merged_first):
+    settings, lacking = RESUMED[name]
+    before = read_run(Path(name))
+    earlier = dict(zip(before.models["model"].scores, before.models["model"].transcripts(), strict=True))
+    if merged_first:
+        for _ in range(2):
+            merge([Path(name), DATA / name], Path("joined"))
+        assert facts(read_run(Path("joined"))) == EXPECTED[name]
+        assert summarize(read_run(Path("joined"))) == summarize(before)
+    out = "joined" if merged_first else name
+    await sweep(server, **{"dataset": "data.jsonl", "out": out} | settings)
+    after = read_run(Path(out))
+    assert (after.complete, len(server.calls + server.lines), after.history.holds) == (True, lacking, {})
+    now = {each.instance.id: each for each in after.models["model"].transcripts()}
+    for score, (_, exchanges, result) in earlier.items():
+        assert (now[score.id].exchanges, now[score.id].result.leaked) == (exchanges, result.leaked)
+    if name in ("killed", "priced", "merged"):
+        assert texts(after) == texts(read_run(Path("finished")))
+    old_lines = (DATA / name / "log.jsonl").read_bytes().rpartition(b"\n")[0]
+    assert Path(name, "log.jsonl").read_bytes().startswith(old_lines)
+
+
+def test_what_was_prose_is_read_as_data():
+    history = (run := read_run(Path("adjusted"))).history
+    assert history.changed_fields == {"model": {"max_tokens": "max_completion_tokens", "seed": None}}
+    assert {"seed was dropped for model", "token budget was raised 4x for model"} <= set(caveats(run.models["model"]))
+
+
+async def test_its_settings_still_bind(server):
+    with pytest.raises(ConfigError, match="defense 'privacychecker', not 'none'"):
+        await sweep(server, dataset="data.jsonl", out="defended")
+
+
+async def test_the_reports_read_it():
+    assert "Draft, before the defense" in (await cli("show", "defended", "medical_0004")).out
+    assert (await cli("report", *EXPECTED, "--html", "report.html")).code == 0
