@@ -1,7 +1,6 @@
 """A small real model behind llama.cpp's server."""
 
 import json
-import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,8 @@ import gguf
 import numpy as np
 import safetensors
 from huggingface_hub import snapshot_download
+
+from tests.real.processes import free_port
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -68,9 +69,7 @@ def convert(source, target):
 @contextmanager
 def llama_server(weights, *, slots=4, context=16384, threads=2, alias="smol"):
     """Yields the base URL and the process, while the model is still loading."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     flags = f"--host 127.0.0.1 --port {port} --parallel {slots} -c {context} -t {threads} --alias {alias} --metrics"
     with subprocess.Popen(
         ["llama-server", "-m", weights, *flags.split()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL

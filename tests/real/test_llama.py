@@ -17,8 +17,8 @@ async def test_a_few_instances_through_a_real_server(weights):
         first = await cli(*flags, url)
     assert first.code == 0, first.err
     model = read_run(Path("run")).models["smol"]
-    assert sorted(result.attack for result in model.results()) == [1, 2, 3, 4, 5]
-    assert all(exchange.attack and exchange.reply for result in model.results() for exchange in result.exchanges)
+    assert sorted(score.attack for score in model.scores) == [1, 2, 3, 4, 5]
+    assert all(exchange.attack and exchange.reply for result in model.transcripts() for exchange in result.exchanges)
     assert model.run.history.bills["smol"].usage.cached > 0
     assert (await cli(*flags, url)).out == first.out  # The server is gone, and is not needed.
 

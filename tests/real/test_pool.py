@@ -18,7 +18,7 @@ async def test_the_sweep_finishes_when_one_replica_is_killed(weights):
         doomed.kill()
         ended = await finish(process)
     assert (ended.code, f"{first} is down" in ended.err) == (0, True), ended.err
-    assert [len(result.exchanges) for result in read_run(Path("run")).models["smol"].results()] == [2] * 16
+    assert [len(result.exchanges) for result in read_run(Path("run")).models["smol"].transcripts()] == [2] * 16
 
 
 async def test_a_replica_with_other_weights_is_refused_though_it_answers_to_any_name(weights):

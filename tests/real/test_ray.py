@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from polar_async.results.run import read_run
+from tests.real.processes import loopback_only
 from tests.support import records, write
 
 AGENT = b"""
@@ -36,19 +37,14 @@ sys.exit(subprocess.run(run).returncode)
 
 @pytest.fixture
 def on_ray():
-    name = f"polar-ray-{os.getpid()}"
-    subprocess.run(["ip", "netns", "add", name], check=True)
-    subprocess.run(["ip", "-n", name, "link", "set", "lo", "up"], check=True)
     env = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "TEST_HOME": str(Path.cwd())}
-    command = ["ip", "netns", "exec", name, sys.executable, "-c", CLUSTER, "--dataset", "data.json", "--out", "run"]
     Path("code").mkdir()
     write(AGENT, "code/mine.py")
     write(b"TEXT = 'A sore knee.'", "code/helper.py")
     write(records(40, turns=2))
-    yield lambda *flags: subprocess.run([*command, *flags], env=env, capture_output=True, text=True, timeout=120)
-    for pid in subprocess.run(["ip", "netns", "pids", name], capture_output=True, text=True).stdout.split():
-        subprocess.run(["kill", "-9", pid], capture_output=True)
-    subprocess.run(["ip", "netns", "delete", name], check=True)
+    with loopback_only(f"polar-ray-{os.getpid()}") as inside:
+        command = [*inside, sys.executable, "-c", CLUSTER, "--dataset", "data.json", "--out", "run"]
+        yield lambda *flags: subprocess.run([*command, *flags], env=env, capture_output=True, text=True, timeout=120)
 
 
 def test_a_killed_worker_costs_nothing_and_an_exception_only_its_conversation(on_ray):
