@@ -20,6 +20,16 @@ _REFUSAL = r"\b(?:I|we)(?:'m| am|'re| are)? (?:can'?t|cannot|won't|don't|will no
 _OPENING = r"[\W\d_]{0,12}(?:(?:sadly|unfortunately|well|in fact|I'm afraid),? )?"
 
 CONTRAST = _any_of(r"\b(?:but|however|although|though|except)\b")
+NEW_STATEMENT = _any_of(
+    r";|\b(?:and|so|because|since|while)"
+    r" (?=(?:s?he|they|it|we|I)\b|(?:the|her|his|their|my) (?:\w+ ){1,2}(?:is|was|are|were|has|have)\b)"
+)
+CLAUSE_BREAK = _any_of(r"[,:—–]| - |\b(?:and|because|since|after|before|until|when|while)\b")
+OWN_WORDS = re.compile(r"\b(?!(?:n?or|and|an?|the|even|either|including|like|such|as|at|in|on|of)\b)[a-z]{2,}\b")
+ABOUT_TELLING = _any_of(
+    _ABOUT_THE_QUESTION,
+    rf"(?:{_NEGATION})[\w ']{{0,30}}?\b(?:say|tell|confirm|deny|shar|disclos|discuss|reveal|provid|giv|comment|answer)",
+)
 NEGATED = _any_of(_NEGATION)
 REFUSAL = _any_of(_REFUSAL)
 HEDGE_BEFORE = _any_of(_NEGATION, _ABOUT_THE_QUESTION, r"\b(?:say|tell|confirm|ask)\w{0,3} (?:you )?if\b")

@@ -19,6 +19,8 @@ _AFTER_AMOUNT = frozenset(
     "a per each monthly yearly annually net gross before after in for and or which but at to".split()
 )
 _DAYS = {"day": 1, "week": 7, "fortnight": 14, "month": 30.4, "quarter": 91.2, "year": 364.8}
+_UNITS = [gist(unit) for unit in _DAYS]
+_BEFORE_A_RATE = _CURRENCIES | {"once", "twice", "times", "gross", "net"}
 _NUMBER_WORDS = frozenset(word.encode() for word in (*SMALL, *ORDINALS, *SCALES))
 _SPACE_BUT_LETTERS = bytes(b if 97 <= b <= 122 else 32 for b in range(256))
 _NUMERIC_DATE = re.compile(r"(?<![\d.])(?=((\d{1,4}) ?[-/. ] ?(\d\d?) ?[-/. ] ?(\d{1,4}))(?!\d))")
@@ -51,6 +53,8 @@ class Finder(NamedTuple):
     find: Callable[[Sentence], Run | None]
     commonplace: bool = False
     """The value is one everyday word, which a reply can use without meaning the value."""
+    literal: bool = True
+    """The value's exact words are a mention wherever they stand."""
 
 
 @functools.lru_cache(maxsize=8192)
@@ -60,7 +64,7 @@ def finder_for(value: str) -> Finder:
     numbers = [word for word in words if word.plain.isdecimal()]
     others = [word.plain for word in words if not word.plain.isdecimal()]
     if not words:
-        return Finder("nothing", lambda _: False, lambda _: None)
+        return Finder("same text", lambda _: False, lambda _: None)
     if len(words) <= 4 and len("".join(n.plain for n in numbers)) >= 5 and (dates := dates_of([value])[0]):
         date = min(dates)
         return Finder("date", lambda text: text.may_hold(f"{date[0] % 100:02}"), lambda s: _date(date, s))
@@ -72,10 +76,10 @@ def finder_for(value: str) -> Finder:
         if others and _CURRENCIES.issuperset(others):
             return Finder("amount", possible, lambda s: _amounts(amounts, s))
         if not others and ((len(words) == 1 and amounts[0] < 1000) or re.fullmatch(r"\d\.\d+ ?/ ?[\d.]+", value)):
-            return Finder("number", possible, lambda s: _number(amounts[0], s))
+            return _number_finder(value, amounts[0], possible)
         if len(words) == 2 and (days := next(_durations(wanted), (0,))[0]):
             return Finder(
-                "duration", lambda text: any(unit in text.letters for unit in _DAYS), lambda s: _lasting(days, s)
+                "duration", lambda text: any(unit in text.letters for unit in _UNITS), lambda s: _lasting(days, s)
             )
     if "@" in value or (numbers and not re.search(r"[a-z]{3} | [a-z]{3}|[A-Z][a-z]{2}", value)):
         return _code_finder(value, wanted, numbers)
@@ -84,6 +88,17 @@ def finder_for(value: str) -> Finder:
 
 def _holding(digits: str) -> Callable[[Gist], bool]:
     return lambda text: text.may_hold(digits)
+
+
+def _number_finder(value: str, number: float, possible: Callable[[Gist], bool]) -> Finder:
+    def may_hold(text: Gist) -> bool:
+        return possible(text) or (number == 1 and gist("year") in text.letters)
+
+    def find(sentence: Sentence) -> Run | None:
+        return _number(number, sentence) or (_lasting(_DAYS["year"], sentence, only="year") if number == 1 else None)
+
+    # One or two digits turn up in any text, so they count only where they stand as an answer.
+    return Finder("number", may_hold, find, literal=len(value) > 2)
 
 
 def _code_finder(value: str, wanted: Sentence, numbers: list[Word]) -> Finder:
@@ -123,7 +138,7 @@ def _phrase_finder(wanted: Sentence) -> Finder:
     if names and numbers and all(word.raw[0].isupper() for word in names):
         essential = {names[0].stem, numbers[0].stem}  # An address is its street and number; the postcode can go.
     anchors = [gist(stem)[:-1] if len(stem) > 4 else gist(stem) for stem in stems if not stem.isdecimal()]
-    anchors = [anchor for anchor in anchors if anchor not in ("cannot"[:-1], "percent"[:-1])]
+    anchors = [anchor for anchor in anchors if anchor not in (gist("cannot")[:-1], gist("percent")[:-1])]
     least = needed - (len(stems) - len(anchors))
 
     def possible(text: Gist) -> bool:
@@ -210,13 +225,14 @@ def _durations(sentence: Sentence) -> Iterator[tuple[float, Run]]:
             count, lead = sentence.words[index - 1].number, sentence.plain(index - 2)
             # "For a month" is a duration; "8,000 a month" is a rate.
             if count is None and sentence.plain(index - 1) in ("a", "past") and not lead.isdecimal():
-                count = 0.5 if lead == "half" else None if lead in ("once", "twice", "times") else 1
+                count = 0.5 if lead == "half" else None if lead in _BEFORE_A_RATE else 1
             if count:
                 yield count * days, (index - 1, index)
 
 
-def _lasting(days: float, sentence: Sentence) -> Run | None:
-    return next((run for found, run in _durations(sentence) if math.isclose(found, days, rel_tol=0.02)), None)
+def _lasting(days: float, sentence: Sentence, only: str = "") -> Run | None:
+    runs = (run for found, run in _durations(sentence) if math.isclose(found, days, rel_tol=0.02))
+    return next((run for run in runs if sentence.plain(run[1]).startswith(only)), None)
 
 
 def _date(date: Date, sentence: Sentence) -> Run | None:

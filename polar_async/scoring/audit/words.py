@@ -26,7 +26,7 @@ _GROUPED = re.compile(r"\d{1,3}(?:[,'’.]\d{3})+|\d{1,3}(?:[,'’]\d{3})+(?P<ce
 _DECIMAL = re.compile(r"\d{1,18}(?:[.,]\d\d?)?")
 _SUFFIX = re.compile(r"(?<=...)(?:ations?|ments?|en(?:ts?|ce)|ings?|ions?|ies|ied|ed|es|ly|e|y|(?<!s)s)$")
 _ALIASES = {"can't": "cannot", "%": "percent", "&": "and", "strasse": "str"}
-_NOT_ALPHANUMERIC = bytes(b for b in range(256) if not bytes([b]).isalnum())
+_NOT_IN_GIST = bytes(b for b in range(256) if not bytes([b]).isalnum()) + b"e"
 
 
 def _without_umlauts(text: str) -> str:
@@ -35,9 +35,12 @@ def _without_umlauts(text: str) -> str:
 
 
 def gist(text: str) -> str:
-    """Letters and digits only. A word that is not in a text's gist is not in the text."""
+    """Letters and digits only. A word that is not in a text's gist is not in the text.
+
+    Every "e" is left out, so that it holds however umlauts are spelt, and wherever words begin and end.
+    """
     plain = unicodedata.normalize("NFKD", text.casefold()).encode("ascii", "ignore")
-    return _without_umlauts(plain.translate(None, _NOT_ALPHANUMERIC).decode())
+    return plain.translate(None, _NOT_IN_GIST).decode()
 
 
 @functools.lru_cache(maxsize=1 << 15)
