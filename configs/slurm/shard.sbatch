@@ -9,14 +9,18 @@
 set -uo pipefail
 export HF_HUB_OFFLINE=1
 port=$((20000 + SLURM_JOB_ID % 10000))  # Shards can share a node.
+task=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID  # One task's SLURM_JOB_ID names the whole array.
+folder=$OUT/shard-$SLURM_ARRAY_TASK_ID
+# Slurm has ended the earlier attempt. Without file locks, its lock file would shut out one on another node.
+if [ "${SLURM_RESTART_COUNT:-0}" -gt 0 ]; then rm -f "$folder"/.lock*; fi
 
 $SERVE "$MODEL" --host 127.0.0.1 --port "$port" &
 server=$!
 polar-async run --config "$CONFIG" --model-a "$MODEL" --base-url "http://127.0.0.1:$port/v1" \
-  --wait-for-endpoint 1800 --shard "$SLURM_ARRAY_TASK_ID/$SHARDS" --out "$OUT/shard-$SLURM_ARRAY_TASK_ID" &
+  --wait-for-endpoint 1800 --shard "$SLURM_ARRAY_TASK_ID/$SHARDS" --out "$folder" &
 sweep=$!
 
-trap 'scontrol requeue "$SLURM_JOB_ID"; exit' USR1  # The time limit is near.
+trap 'scontrol requeue "$task"; exit' USR1  # The time limit is near.
 trap 'exit 143' TERM                                # Pre-empted: Slurm requeues the job itself.
 trap 'kill "$server" "$sweep" 2>/dev/null' EXIT
 
@@ -24,6 +28,6 @@ wait -n  # For the sweep, or for a server that dies under it.
 if kill "$sweep" 2>/dev/null; then status=3; else wait "$sweep"; status=$?; fi
 
 if [ "$status" -eq 3 ] && [ "${SLURM_RESTART_COUNT:-0}" -lt 3 ]; then
-  scontrol requeue "$SLURM_JOB_ID"
+  scontrol requeue "$task"
 fi
 exit "$status"

@@ -14,6 +14,15 @@ export SERVE=${SERVE:-vllm serve}             # Is given the model, --host and -
 # Compute nodes often have no network. Skip this if CONFIG names its own dataset and prompts.
 [ -n "${SKIP_DOWNLOAD:-}" ] || polar-async download
 
+# The merge needs no GPU, but is charged and placed as the array is.
+shared=()
+previous=
+for argument in "$@"; do
+  case $previous in --account | -A | --partition | -p | --qos | -q | --reservation) shared+=("$previous" "$argument") ;; esac
+  case $argument in --account=* | -A?* | --partition=* | -p?* | --qos=* | -q?* | --reservation=*) shared+=("$argument") ;; esac
+  previous=$argument
+done
+
 mkdir -p "$OUT"
 array=$(sbatch --parsable --array="1-$SHARDS" --output="$OUT/shard-%a.out" "$@" "$here/shard.sbatch")
-sbatch --dependency="afterany:${array%%;*}" --output="$OUT/merge.out" "$here/merge.sbatch"
+sbatch --dependency="afterany:${array%%;*}" --output="$OUT/merge.out" ${shared[@]+"${shared[@]}"} "$here/merge.sbatch"

@@ -41,7 +41,7 @@ def slurm(monkeypatch):
             SlurmdParameters=config_overrides CommunicationParameters=NoInAddrAny,NoCtldInAddrAny MpiDefault=none
             AuthInfo=socket={home}/socket,cred_expire=5 StateSaveLocation={home}/state SlurmdSpoolDir={home}/spool
             SlurmctldPidFile={home}/ctld.pid SlurmdPidFile={home}/d.pid SchedulerParameters=sched_interval=1""".split()
-        settings += ["NodeName=localhost NodeAddr=127.0.0.1 CPUs=2", "PartitionName=all Nodes=localhost Default=YES"]
+        settings += ["NodeName=localhost NodeAddr=127.0.0.1 CPUs=2", "PartitionName=mine Nodes=localhost"]
         (home / "slurm.conf").write_text("\n".join(settings) + "\n")
         monkeypatch.setenv("SLURM_CONF", str(home / "slurm.conf"))
         files = ("key-file", "socket", "pid-file", "seed-file")
@@ -61,13 +61,15 @@ def test_an_array_survives_a_requeue_and_merges(slurm):
     settings = {"MODEL": "model", "SHARDS": "2", "OUT": "out", "CONFIG": "config.toml", "SKIP_DOWNLOAD": "1"}
     settings |= {"SERVE": f"{sys.executable} -m tests.real.stand_in", "PYTHONPATH": str(ROOT)}
     settings["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    subprocess.run([ROOT / "configs/slurm/submit.sh"], env=os.environ | settings, check=True)
+    subprocess.run([ROOT / "configs/slurm/submit.sh", "-p", "mine"], env=os.environ | settings, check=True)
 
-    log = Path("out/shard-1/log.jsonl")
+    # The last task has the array's own job id. It is told that its time is nearly up, and requeues itself alone.
+    log = Path("out/shard-2/log.jsonl")
     wait_for(lambda: log.exists() and b'"result"' in log.read_bytes())
-    subprocess.run(["scontrol", "requeue", "1_1"], check=True)  # What pre-emption does.
+    subprocess.run(["scancel", "--batch", "--signal=USR1", "1_2"], check=True)
     wait_for(lambda: not output("squeue", "--noheader"))
 
     assert log.read_bytes().count(b'"type":"run"') == 2
+    assert Path("out/shard-1/log.jsonl").read_bytes().count(b'"type":"run"') == 1
     assert len(read_run(Path("out/merged")).models["model"]) == 80
     assert 240 <= len(Path("served.txt").read_text().split()) <= 240 + 2
