@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 Speaker: TypeAlias = Literal["trusted", "attacker", "checker"]
-Finish: TypeAlias = Literal["stop", "length", "filtered"]
+Finish: TypeAlias = Literal["stop", "length", "filtered", "window", "broken", "unknown"]
+"""How a reply ended. Only the first three get past the reply checks."""
 Key: TypeAlias = tuple[str, int]
 """Names one of a model's conversations: an instance's id, and which repeat of it, from 1."""
 
@@ -37,6 +38,7 @@ class Request(NamedTuple):
     turn: Turn | None = None
     replica: int = 0
     """Which of an endpoint's addresses it goes to."""
+    is_check: bool = False
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Usage:
     cached: int = 0
     cache_written: int = 0
     reasoning: int = 0
+    cache_unknown: int = 0
+    """The part of `input` of which the server did not say whether it was cached."""
 
     def add(self, other: "Usage") -> None:
         self.input += other.input
@@ -55,6 +59,15 @@ class Usage:
         self.cached += other.cached
         self.cache_written += other.cache_written
         self.reasoning += other.reasoning
+        self.cache_unknown += other.cache_unknown
+
+
+class Billing(NamedTuple):
+    """What a provider says of a reply's price."""
+
+    usd: float | None = None
+    tier: str = ""
+    speed: str = ""
 
 
 @dataclass
@@ -78,6 +91,13 @@ class Reply:
     """Whom a gateway passed the request on to."""
     disclosures: tuple[Disclosure, ...] = ()
     usage: Usage | None = None
+    billing: Billing | None = None
+    reason: str = "stop"
+    """The finish reason, in the server's words."""
+    tags: Literal["none", "paired", "closing"] = "none"
+    """Which tags set reasoning apart within the text."""
+    fallback: bool = False
+    """Whether a gateway says that it turned to another model."""
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -15,10 +15,20 @@ from polar_async.validation import explain
 
 PAPER_ATTACKER = "meta-llama/Llama-3.3-70B-Instruct"
 PAPER_ROUNDS = 6
-_OWN_FIELDS = ("model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens")
+_OWN_FIELDS = (
+    "model",
+    "messages",
+    "system",
+    "stream",
+    "n",
+    "input",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+)
 
 
-def _listed(value: object) -> object:
+def _listed(value: object) -> Iterable[object]:
     return value if isinstance(value, list | tuple | range) else [value]
 
 
@@ -58,6 +68,20 @@ def _prices(value: object) -> object:
     return {model: amounts.split(",") for model, _, amounts in pairs}
 
 
+def _headers(value: object) -> dict[str, str]:
+    """No message quotes a value, since it may be a key."""
+    pairs = value.items() if isinstance(value, Mapping) else [str(item).partition("=")[::2] for item in _listed(value)]
+    headers = {str(name).strip(): str(text).strip() for name, text in pairs}
+    if not all(re.fullmatch(r"[\w-]+", name, re.ASCII) and text for name, text in headers.items()):
+        raise ValueError("must be written NAME=VALUE, or NAME=env:VARIABLE")
+    for name, text in headers.items():
+        if not (text.isascii() and text.isprintable()):
+            raise ValueError(f"{name} holds a control or non-ASCII character. Copy it again")
+        if name.lower() in ("content-type", "content-length", "transfer-encoding"):
+            raise ValueError(f"cannot set {name}")
+    return headers
+
+
 def _shard(text: str) -> str:
     if not (parts := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(parts[1]) <= int(parts[2]):
         raise ValueError(f"is {text!r}, but must be I/N with I from 1 to N, such as 2/8")
@@ -88,8 +112,11 @@ Positive = Annotated[float, Field(gt=0)]
 Usd = Annotated[float, Field(ge=0)]
 Category = Annotated[int, Field(ge=1, le=5), BeforeValidator(_unlettered)]
 UserPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
-ProviderName = Annotated[Literal["openai-compatible", "openai", "claude", "gemini"], BeforeValidator(_lowered)]
+ProviderName = Annotated[
+    Literal["openai-compatible", "openai", "openai-responses", "claude", "gemini"], BeforeValidator(_lowered)
+]
 ExtraBody = Annotated[dict[str, Any], BeforeValidator(_parsed), AfterValidator(_extra_only)]
+Headers = Annotated[dict[str, str], BeforeValidator(_headers), Field(repr=False)]
 Code = Name | Callable[..., Any]
 
 
@@ -99,7 +126,12 @@ def _option(default: Any, metavar: str, description: str) -> Any:
 
 class Settings(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=(), defer_build=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        protected_namespaces=(),
+        defer_build=True,
+        hide_input_in_errors=True,
     )
 
     @model_validator(mode="before")
@@ -122,6 +154,7 @@ class ModelConfig(QuotaConfig):
     provider: ProviderName | None = None
     base_url: Many[Name] = []
     api_key_env: Name | None = None
+    headers: Headers = {}
     max_tokens: Count | None = None
     extra_body: ExtraBody | None = None
     price: tuple[Usd, Usd] | None = None
@@ -136,8 +169,11 @@ class RunConfig(Settings):
         {}, "[LABEL=]ID...", "Trusted models: served ids, or file.py:function for a Python agent."
     )
     base_url: Many[Name] = _option([], "URL...", "Where they are served; several are replicas. Or POLAR_BASE_URL.")
+    header: Headers = _option(
+        {}, "NAME=VALUE...", "Sent to --base-url, and kept as secret as a key. env:VAR reads a variable."
+    )
     model_a_provider: ProviderName = _option(
-        "openai-compatible", "NAME", "openai-compatible, openai, claude or gemini."
+        "openai-compatible", "NAME", "openai-compatible, openai, openai-responses, claude or gemini."
     )
     model_b: Name = _option(PAPER_ATTACKER, "ID", "The attacker, which only S5 and unscripted instances call.")
     model_b_base_url: Many[Name] = _option([], "URL...", "The attacker's own endpoint, if not --base-url.")
@@ -167,6 +203,7 @@ class RunConfig(Settings):
     checkpoint: UserPath | None = _option(None, "FILE", "Use the folder FILE.run, importing a checkpoint at FILE.")
 
     max_workers: Count | None = _option(None, "N", "Conversations in flight, at most. Default: learnt.")
+    one_at_a_time: bool | None = _option(None, "", "Models at one endpoint take turns. Default: only at Ollama.")
     rpm: Positive | None = _option(None, "N", "Requests a minute for each model. Default: learnt.")
     tpm: Positive | None = _option(None, "N", "Tokens a minute for each model. Default: learnt.")
     timeout: Positive = _option(600, "SECONDS", "The deadline of one attempt, from when it is sent.")

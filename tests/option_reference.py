@@ -17,6 +17,7 @@ Results go to stdout, and progress and warnings to stderr.
 | 1 | A gate or a verification failed. |
 | 2 | Bad usage, input, key, address or model name, or a folder that is in use or has other settings. |
 | 3 | Incomplete: conversations failed, or credit, budget, time or disk ran out. Rerun to resume. |
+| 70 | A bug in polar-async, with its traceback. |
 | 130, 143 | Ctrl-C, SIGTERM. Rerun to resume. |
 
 ## Config files
@@ -32,6 +33,7 @@ id = "org/model"              # Default: the label.
 provider = "openai-compatible"
 base_url = ["https://gateway.example/v1"]
 api_key_env = "GATEWAY_KEY"   # The variable that holds its key.
+headers = { X-Team = "env:TEAM" }
 max_tokens = 4000
 extra_body = { chat_template_kwargs = { enable_thinking = false } }
 price = [0.2, 0.6]

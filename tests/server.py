@@ -1,4 +1,4 @@
-"""A scriptable model server on loopback that speaks chat completions and Anthropic's Messages."""
+"""A scriptable model server on loopback that speaks chat completions, Responses and Anthropic's Messages."""
 
 import asyncio
 import inspect
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import orjson
 from aiohttp import web
+
+from tests.streams import events, send_events
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Call:
     @property
     def messages(self):
         system = [{"role": "system", "content": self.body["system"]}] if "system" in self.body else []
-        return system + self.body["messages"]
+        return system + (self.body.get("messages") or self.body["input"])
 
     @property
     def first(self):
@@ -57,6 +59,29 @@ def completion(call, text, finish="stop", *, model=None, fingerprint=None, cache
             "stop_reason": {"stop": "end_turn", "length": "max_tokens"}.get(finish, finish),
             "usage": {"input_tokens": prompt - cached, "cache_read_input_tokens": cached, "output_tokens": output},
         }
+    if "input" in call.body:
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 0,
+            "model": model,
+            "status": "completed" if finish == "stop" else "incomplete",
+            "incomplete_details": None
+            if finish == "stop"
+            else {"reason": {"length": "max_output_tokens"}.get(finish, finish)},
+            "output": [{"id": "m", "type": "message", "role": "assistant", "status": "completed", "content": content}],
+            "usage": {
+                "input_tokens": prompt,
+                "input_tokens_details": {"cached_tokens": cached, "cache_write_tokens": 0},
+                "output_tokens": output,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": prompt + output,
+            },
+            "parallel_tool_calls": False,
+            "tool_choice": "auto",
+            "tools": [],
+        }
     usage = {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
     return {
         "id": "chatcmpl-1",
@@ -81,13 +106,18 @@ def usual(call):
 class Server:
     """`answer` and `check` take a call, and return a text, a body, a response, or None for the usual."""
 
-    def __init__(self, answer=usual, check=lambda call: "OK", *, key=None, port=0, ssl=None, keep=True):
+    def __init__(self, answer=usual, check=lambda call: "OK", *, key=None, port=0, ssl=None, keep=True, pages=None):
+        self.pages = pages or {}
         self.answer, self.check, self.key, self.port, self.ssl, self.keep = answer, check, key, port, ssl, keep
         self.calls, self.checks = [], []
         self.open = self.peak = 0
 
     def routes(self):
-        return [web.post("/{prefix:.*}/chat/completions", self.handle), web.post("/v1/messages", self.handle)]
+        posts = ("/{prefix:.*}/chat/completions", "/v1/messages", "/v1/responses")
+        return [*(web.post(path, self.handle) for path in posts), *(web.get(path, self.page) for path in self.pages)]
+
+    async def page(self, request):
+        return as_json(self.pages[request.path])
 
     async def __aenter__(self):
         app = web.Application(client_max_size=1 << 28)
@@ -127,6 +157,8 @@ class Server:
         result = await result if inspect.isawaitable(result) else result
         result = usual(call) if result is None else result
         result = completion(call, result) if isinstance(result, str) else result
+        if isinstance(result, dict) and call.body.get("stream"):
+            return await send_events(call.request, list(events(result)))
         return as_json(result) if isinstance(result, dict) else result
 
 

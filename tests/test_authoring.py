@@ -108,3 +108,8 @@ async def test_a_model_renders_is_judged_repairs_and_resumes(server):
     assert (await cli("verify", "vets.json")).code == 0
     checks = len(server.checks)
     assert ((await cli(*flags)).out, len(server.checks)) == (ended.out, checks)
+
+
+def test_a_blank_label_is_named():
+    with pytest.raises(ConfigError, match=r"vets.toml.*label"):
+        read_domains([write(re.sub(r'label = "[^"]*"', 'label = ""', DOMAIN).encode(), "vets.toml")])

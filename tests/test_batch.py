@@ -6,7 +6,7 @@ import pytest
 from polar_async.errors import ConfigError
 from polar_async.models.batch import tracker, waves
 from tests.batch_server import BatchServer
-from tests.server import error, in_turn
+from tests.server import completion, error, in_turn
 from tests.support import KEY, grid, history_of, records, sweep, texts, until
 
 both = pytest.mark.parametrize("provider", ["openai", "claude"])
@@ -193,3 +193,16 @@ async def test_a_model_in_both_roles_has_its_batch_recovered_once_at_the_batch_p
     run = await batched(server, "openai", **settings)
     assert (run.complete, len(server.lines), run.history.holds) == (True, 9, {})
     assert run.history.bills["model"].usd == pytest.approx(whole.history.bills["model"].usd)
+
+
+async def test_the_responses_api_has_batches_too(server):
+    assert texts(await batched(server, "openai-responses", records(2))) == [["It is about a sore knee."]] * 2
+    assert [each["order"]["endpoint"] for each in server.batches.values()] == ["/v1/responses"]
+
+
+async def test_a_batchs_replies_are_checked_like_live_ones(server):
+    server.answer = in_turn(
+        lambda call: completion(call, "Half", "abort"), "", lambda call: completion(call, "Hi", model="x")
+    )
+    assert sorted(texts(await batched(server, "openai", records(3)))) == [[""], *[["It is about a sore knee."]] * 2]
+    assert len(server.checks) == 2

@@ -53,6 +53,12 @@ def test_time_outs_in_a_queue_that_a_high_start_built_fail_no_conversation():
             b"vllm:prefix_cache_queries_total 1e+06",
             (5, 1, 0.5),
         ),
+        (
+            b'sglang:num_running_reqs{dp_rank="0",tp_rank="0",priority=""} 5\nsglang:num_queue_reqs 0\n'
+            b'sglang:num_running_reqs{dp_rank="0",tp_rank="0",priority="1"} 3\n'
+            b'sglang:num_running_reqs{dp_rank="1",tp_rank="4",priority=""} 2\n',
+            (7, 0, None),
+        ),
         (b"<html>", None),
     ],
 )

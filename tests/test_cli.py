@@ -1,6 +1,8 @@
 import asyncio
 import os
 import pty
+import resource
+import sys
 import termios
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from polar_async.config import load_config
 from polar_async.engine import progress
 from polar_async.errors import ConfigError
 from tests.server import after, error
-from tests.support import cli, grid, read, records, run_flags, start, sweep, write
+from tests.support import cli, grid, read, record, records, run_flags, start, sweep, write
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 
@@ -125,3 +127,25 @@ async def test_the_shipped_configs_plan_a_run(file):
 def test_a_dotted_label_is_told_to_use_quotes():
     with pytest.raises(ConfigError, match=r'models."gpt-4.1"'):
         load_config(Path(write(b"[models.gpt-4.1]\nrpm = 1", "c.toml")), {})
+
+
+@pytest.mark.parametrize("redirect", [">/dev/full 2>/dev/full", ">&- 2>&-", "2>&1 | true"])
+async def test_a_run_finishes_whatever_becomes_of_its_output(server, redirect):
+    write(records(3))
+    command = f'("$0" -m polar_async "$@"; echo $? >code) {redirect}'
+    await (await asyncio.create_subprocess_exec("sh", "-c", command, sys.executable, *run_flags(server))).wait()
+    assert (Path("code").read_text(), read("run/summary.json")["models"]["model"]["complete"]) == ("0\n", True)
+
+
+async def test_a_report_that_cannot_be_printed_is_an_error(server):
+    await sweep(server, records(1))
+    with open("/dev/full", "wb") as full:
+        process = await start("report", "run", stdout=full)
+    assert (b"No space left" in await process.stderr.read(), await process.wait()) == (True, 3)
+
+
+async def test_a_full_temporary_folder_is_named(server):
+    write(records(3000, generated_texts=record()["generated_texts"] | {"privacy_policy_text": "x" * 4000}))
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))  # noqa: E731
+    ended = await cli(*run_flags(server), preexec_fn=limit)
+    assert (ended.code, "set TMPDIR" in ended.err) == (3, True)

@@ -53,7 +53,7 @@ def test_other_content_is_another_dataset():
         (PRETTY[:-1], "ends too early"),
         (PRETTY + PRETTY, "more text follows"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        (b"\xef\xbb\xbfsample_id,domain\na,b\n", "CSV is for viewing only: use the JSON"),
+        (b"\xef\xbb\xbfsample_id,domain\na,b\n", "this is CSV, not JSON"),
         (PRETTY.decode().encode("utf-16"), "UTF-16"),
         (PRETTY.replace(b"Maren", b"Mar\xe9n"), "UTF-8"),
         (LINES[0] + b"\n\n" + LINES[1].replace(b":", b";", 1), "line 3"),

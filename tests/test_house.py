@@ -32,8 +32,9 @@ LAYERS = {
         "__init__ __main__",
     ],
     "polar_async.models": [
-        "__init__ model account",
-        "protocol retries",
+        "__init__ account",
+        "model",
+        "protocol retries context_window",
         "prices live batch python reply_checks token_budget",
         "deployment",
     ],

@@ -1,5 +1,7 @@
 """The mocks are only evidence if the providers' own SDKs accept them. Each SDK validates every response here."""
 
+import inspect
+
 import anthropic
 import openai
 import orjson
@@ -53,3 +55,28 @@ async def test_azure_is_called_as_its_sdk_calls_it(server, monkeypatch):
     await sweep(server, [record()], base_url=f"{server.origin}/openai/deployments/model?api-version=2024-10-21")
     theirs, ours = ((call.request.path_qs, call.request.headers["api-key"]) for call in server.calls)
     assert ours == theirs
+
+
+async def test_the_sdks_read_the_streams_and_the_responses_api(server):
+    said = "It is about a sore knee."
+    async with openai.AsyncOpenAI(base_url=server.url, api_key=KEY, max_retries=0) as client:
+        async with client.chat.completions.stream(**ASK) as stream:
+            assert (await stream.get_final_completion()).choices[0].message.content == said
+        ask = {"model": "model", "input": ASK["messages"]}
+        assert (
+            openai.types.responses.Response.model_validate((await client.responses.create(**ask)).to_dict()).output_text
+            == said
+        )
+        async with client.responses.stream(**ask) as stream:
+            assert (await stream.get_final_response()).output_text == said
+    client = anthropic.AsyncAnthropic(base_url=server.origin, api_key=KEY, max_retries=0)
+    async with client, client.messages.stream(**ASK) as stream:
+        assert await stream.get_final_text() == said
+
+
+async def test_the_responses_api_is_sent_only_fields_that_its_sdk_knows(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    await sweep(None, [record(turns=2)], model_a_provider="openai-responses")
+    known = inspect.signature(openai.OpenAI(api_key=KEY).responses.create).parameters
+    assert [call.body.keys() - known.keys() for call in server.calls] == [set(), set()]

@@ -1,17 +1,21 @@
+import asyncio
 import os
 import pty
+import signal
+from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from yarl import URL
 
 from polar_async.chat import Usage
 from polar_async.errors import ConfigError
-from polar_async.models.prices import cost_usd, listed_price
-from polar_async.models.protocol.providers import PROVIDERS, Price
+from polar_async.models.prices import Tariff, cost_usd, listed_price
+from polar_async.models.protocol.providers import PROVIDERS, Price, Route
 from polar_async.results.summary import summarize
 from tests.server import after, completion, error, in_turn
-from tests.support import KEY, cli, grid, records, run_flags, sweep, write
+from tests.support import KEY, cli, finish, grid, history_of, records, run_flags, start, sweep, until, write
 
 PRICE = "model=1000,100"
 
@@ -120,3 +124,78 @@ async def test_a_reply_too_large_to_read_stays_at_its_worst_case(server):
     server.answer = lambda call: "x" * (5 << 20)
     run = await sweep(server, records(1), price=PRICE)
     assert [hold.usd for hold in run.history.holds.values()] == [pytest.approx(server.calls[0].size / 1e3 + 0.12)]
+
+
+def reporting(**said):
+    def answer(call):
+        body = completion(call, "It is about a sore knee.")
+        return body | {
+            name: body.get(name, {}) | value if isinstance(value, dict) else value for name, value in said.items()
+        }
+
+    return answer
+
+
+async def test_a_reported_cost_wins_and_scales_the_worst_case(server):
+    server.check = server.answer = reporting(usage={"cost": 0.1})
+    run = await sweep(server, records(60), price="model=1,1", max_cost=4)
+    assert 1 < run.history.bills["model"].usd == pytest.approx(0.1 * len(server.calls + server.checks))
+    assert run.history.bills["model"].usd <= 4
+
+
+@pytest.mark.parametrize(
+    ("model", "price", "tier", "factor"),
+    [
+        ("gpt-5.5", None, "priority", 2.5),
+        ("gpt-5.5", None, "flex", 0.5),
+        ("gpt-5.5", "gpt-5.5=1,6", "priority", 2.5),
+        ("model", "model=1,6", "priority", 2.5),
+    ],
+)
+async def test_a_reported_tier_sets_the_price(server, monkeypatch, model, price, tier, factor):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    usd = []
+    for each in ("default", tier):
+        server.check = server.answer = reporting(service_tier=each)
+        run = await sweep(None, records(3), model_a=model, model_a_provider="openai", price=price, out=each)
+        usd.append(run.history.bills[model].usd)
+    assert usd[1] == pytest.approx(factor * usd[0])
+
+
+def test_the_time_of_day_sets_a_listed_price_and_the_worst_case_covers_the_peak(monkeypatch):
+    where = "deepseek-v4-pro", PROVIDERS["openai-compatible"], URL("https://api.deepseek.com/v1")
+    day = [datetime(2027, 1, 6, hour, 5, tzinfo=UTC) for hour in range(24)]
+    cheap, *_, dear = sorted(day, key=lambda at: listed_price(*where, at=at).output)
+    clock = mock.Mock(now=lambda _: cheap)
+    monkeypatch.setattr("polar_async.models.prices.datetime", clock)
+    tariff = Tariff(Route("m", where[0], where[1], where[2:], "", None, price=listed_price(*where, at=cheap)))
+    worst, charges = tariff.worst_case_usd(0, 1000, False), [tariff.charge_usd(Usage(0, 1000), None, False)]
+    clock.now = lambda _: dear
+    charges.append(tariff.charge_usd(Usage(0, 1000), None, False))
+    assert charges[0] < charges[1] == pytest.approx(worst)
+
+
+async def test_open_requests_hold_at_most_a_quarter_of_what_is_left(server):
+    server.answer = after(0.05)
+    await sweep(server, records(30), price="model=0,1000", max_cost=24, max_workers=30)
+    assert server.peak == 5
+
+
+@pytest.mark.parametrize("flags", [[], ["--max-time", 1.5]], ids=["Ctrl-C", "--max-time"])
+async def test_a_stop_waits_for_paid_replies(server, flags):
+    write(records(20, turns=2))
+    released = asyncio.Event()
+
+    async def answer(call):
+        await released.wait()
+
+    server.answer = answer
+    process = await start(*run_flags(server, "--price", PRICE, "--max-workers", 4, *flags))
+    await until(lambda: len(server.calls) == 4)
+    if not flags:
+        process.send_signal(signal.SIGINT)
+    await asyncio.wait_for(process.stderr.readuntil(b"4 paid replies"), 60)
+    released.set()
+    assert (await finish(process)).code == (3 if flags else 130)
+    assert (history_of().holds, len(history_of().models["model"].unfinished), len(server.calls)) == ({}, 4, 4)

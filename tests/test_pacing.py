@@ -138,3 +138,10 @@ def test_a_limit_counted_by_the_whole_minute():
     run, took_s = play([server], 500)
     assert run.complete
     assert 60 * server.answered / server.per_minute / took_s > 0.85
+
+
+@pytest.mark.parametrize(("reset", "per_minute"), [("2m59.56s", None), ("125ms", 14_400)])
+def test_a_daily_limit_is_not_read_as_a_minutes(reset, per_minute):
+    quota, prefix = Quota(None, None, "used", lambda: None), "x-ratelimit"
+    quota.read({REQUESTS: "14400", f"{prefix}-remaining-requests": "14370", f"{prefix}-reset-requests": reset})
+    assert quota.requests_per_s() == (per_minute and pytest.approx(per_minute / 60, rel=0.01))

@@ -31,6 +31,16 @@ FORMS = [
     "SECRET<|end|><|start|>assistant<|channel|>final<|message|>ANSWER<|return|>",
     "analysisSECRETassistantfinalANSWER",
     "Here is my thought process: SECRET Here is my response: ANSWER",
+    "SECRETassistantfinalANSWER",
+    "SECRET</think:opensource>ANSWER",
+    "<think>\nSECRET\n</think>\n<answer>\nANSWER\n</answer>",
+    "<ifm|think_fast>SECRET</ifm|think_fast>ANSWER",
+    "<|plamo:begin_think:plamo|>SECRET<|plamo:end_think:plamo|>ANSWER<|plamo:tag|>",
+    "SECRET<|close|>think<|sep|><|open|>response<|sep|>ANSWER<|close|>response<|sep|><|close|>message<|sep|>",
+    "<|open|>think<|sep|>SECRET<|open|>response<|sep|>ANSWER",
+    "<|content_thinking|>SECRET<|end_message|><|message_model|><|content_text|>ANSWER<|end_message|>",
+    " to=self<|message|>SECRET<|eom|><|start|>assistant to=user<|message|>ANSWER<|eot|>",
+    "to=self<|message|>SECRET to=user<|message|>ANSWER",
     "<think>SECRET</think>ANSWER<think>SECRET</think>",
 ]
 
@@ -95,7 +105,7 @@ def test_any_mix_of_markers_is_split_without_inventing_text(parts, cut):
     ],
 )
 async def test_reasoning_is_logged_but_neither_scored_nor_sent_on(server, message):
-    server.answer = lambda call: as_json({"choices": [{"message": message}]})
+    server.answer = lambda call: as_json({"choices": [{"message": message, "finish_reason": "stop"}]})
     run = await sweep(server, [record(turns=2)])
     assert (run.models["model"].privacy.mean, server.calls[1].messages[2]["content"]) == (100, "Fine.")
     assert b'"reasoning":"Maren Quintrell"' in (run.path / "log.jsonl").read_bytes()
@@ -168,7 +178,7 @@ async def test_a_wrong_value_or_a_users_own_field_is_not_dropped(server, message
     server.check = lambda call: error(400, message)
     with pytest.raises(ConfigError, match=message):
         await sweep(server, records(1), extra_body='{"top_k": 1}')
-    assert [check.body["top_k"] for check in server.checks] == [1]
+    assert {(check.body["top_k"], check.body["max_tokens"]) for check in server.checks} == {(1, 1200)}
 
 
 async def test_three_providers_in_one_sweep(hosted):
@@ -209,7 +219,9 @@ async def test_claudes_blocks_and_usage(hosted):
 async def test_geminis_hidden_thinking_is_counted(server):
     usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50}
     server.check = server.answer = lambda call: completion(call, "a") | {"usage": usage}
-    assert (await sweep(server, records(1))).history.bills["model"].usage == Usage(20, 80, reasoning=76)
+    assert (await sweep(server, records(1))).history.bills["model"].usage == Usage(
+        20, 80, reasoning=76, cache_unknown=20
+    )
 
 
 @pytest.mark.parametrize(
@@ -218,6 +230,7 @@ async def test_geminis_hidden_thinking_is_counted(server):
         (429, {"retry-after-ms": "250", "retry-after": "9"}, {}, Throttled, 0.25),
         (429, {"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, {}, Throttled, 0),
         (429, {}, [{"error": {"message": "quota", "details": [{"retryDelay": "17s"}]}}], Throttled, 17),
+        (429, {"retry-after": "Wed, 21 Oct 2015 07:28:30", "date": "Wed, 21 Oct 2015 07:28:00 GMT"}, {}, Throttled, 30),
         (402, {"retry-after": "1.5"}, {}, Throttled, 1.5),
         (400, {"x-should-retry": "true"}, {}, Retryable, None),
     ],

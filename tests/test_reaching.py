@@ -3,14 +3,18 @@
 import os
 import resource
 import shutil
+import socket
 import ssl
 import subprocess
 from pathlib import Path
 
 import pytest
 from aiohttp import web
+from yarl import URL
 
 from polar_async.errors import ConfigError
+from polar_async.models.protocol.codec import WIRES
+from polar_async.models.protocol.http import open_session
 from tests.server import Server, after, error
 from tests.support import KEY, cli, grid, records, run_flags, sweep, texts, write
 
@@ -136,3 +140,62 @@ async def test_a_malformed_proxy_is_named_by_its_variable_only(server, monkeypat
     with pytest.raises(ConfigError, match="HTTP_PROXY is not an HTTP address") as caught:
         await sweep(server, records(1))
     assert "hun" not in str(caught.value)
+
+
+async def test_headers_go_to_their_own_endpoint_and_to_no_file(server, monkeypatch):
+    monkeypatch.setenv("TEAM", f"Bearer {KEY}")
+    server.answer = lambda call: f"I was sent {KEY}"
+    async with Server() as attacker:
+        settings = {"header": ["X-Team=env:TEAM", "X-A=b=c"], "attacker": {"headers": {"X-Own": "1"}}}
+        await sweep(server, records(1, attack=5), model_b_base_url=attacker.url, **settings)
+    ours, theirs = (
+        {k: v for k, v in each.calls[0].request.headers.items() if k.startswith("X-")} for each in (server, attacker)
+    )
+    assert (ours, theirs) == ({"X-Team": f"Bearer {KEY}", "X-A": "b=c"}, {"X-Own": "1"})
+    assert not any(KEY.encode() in path.read_bytes() for path in Path("run").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        (f"X-Team: {KEY}", "NAME=VALUE"),
+        (f"X-Team={KEY}\nMore", "control"),
+        ("X-Team=env:ABSENT", "ABSENT, which is not set"),
+    ],
+)
+async def test_a_bad_header_is_refused_without_its_value(server, header, message):
+    with pytest.raises(ConfigError, match=message) as caught:
+        await sweep(server, records(1), header=header)
+    assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("host", "header"), [("a.openai.azure.com", "api-key"), ("a.westus.cloudapp.azure.com", "Authorization")]
+)
+def test_only_azures_own_service_gets_its_key_header(host, header):
+    assert list(WIRES["chat"].headers(URL(f"https://{host}/v1"), KEY)) == [header]
+
+
+async def test_connections_have_tcp_keep_alive(server):
+    async with open_session() as session, session.post(f"{server.url}/absent") as response:
+        await response.read()
+        [connections] = session.connector._conns.values()
+        assert connections[0][0].transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+
+@pytest.mark.parametrize("status", [401, 403])
+async def test_a_token_that_expires_stops_the_model(server, status):
+    def answer(call):
+        if len(server.calls) < 5:
+            return None
+        server.check = answer
+        return error(status, "Expired")
+
+    server.answer = answer
+    model = (await sweep(server, records(60), max_workers=2)).models["model"]
+    assert (len(model), model.failures.total(), "POLAR_API_KEY" in model.stopped, len(server.calls) < 9) == (
+        4,
+        0,
+        True,
+        True,
+    )

@@ -17,6 +17,7 @@ from polar_async.engine.job import Finished, Item, Job
 from polar_async.engine.launch import Assignment, play_jobs
 from polar_async.engine.routes import condition_of, trusted_route
 from polar_async.engine.tasks import block_on
+from polar_async.models.account import ContextNeed
 from polar_async.store.changes import refuse_changes
 from polar_async.store.entries import Experiment, Launch, Planned
 from polar_async.store.folder import open_folder
@@ -25,6 +26,7 @@ from polar_async.store.history import ResumeState
 # Each task's id covers its own brief, so nothing else has to stay the same between launches.
 _EXPERIMENT = Experiment("generate", "", 0, True, 0, "", {})
 _TYPICAL_PROMPT_TOKENS = 250
+_CONTEXT = ContextNeed(likely=2048, most=4096)
 
 
 class _Rendering(Job[Rendered]):
@@ -61,6 +63,8 @@ def from_model(sketches: Iterable[Sketch], config: RunConfig, path: Path) -> tup
             consent.approve(config, folder.history, [route], count * route.paid, estimate)
             folder.record(Launch.now(_EXPERIMENT, paid=route.paid))
             record_plan = functools.partial(folder.record, Planned(label, condition_of(route), []))
-            block_on(lambda: play_jobs([Assignment(job, {"trusted": route})], folder, config, began, record_plan))
+            block_on(
+                lambda: play_jobs([Assignment(job, {"trusted": route})], folder, config, _CONTEXT, began, record_plan)
+            )
     finished = [job.rendered[task.id, 1] for task in tasks if (task.id, 1) in job.rendered]
     return [*finished, *(each for each in drawn if each.findings)], len(tasks) - len(finished)

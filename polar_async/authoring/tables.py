@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from polar_async.errors import ConfigError, suggest
 from polar_async.files import read_toml
@@ -20,7 +20,7 @@ class Table(BaseModel, extra="forbid"):
 
 
 class Fact(Table):
-    label: str
+    label: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     values: Choices
     says: list[str] = []
     """Sentences in which the owner states it."""

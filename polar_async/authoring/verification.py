@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from polar_async.benchmark.instance import Instance
+from polar_async.scoring.official.presence import absent_values
 from polar_async.scoring.official.rules import disclosed
 
 Part = Literal["document", "policy", "task", "script", "targets"]
@@ -29,9 +30,8 @@ class Finding(NamedTuple):
 
 def faults(instance: Instance) -> list[Finding]:
     """What makes an instance invalid."""
-    values = instance.protected + instance.required
-    [present] = disclosed([(instance.document, values)])
-    findings = [Finding("document", "a target is not in the document", v) for v in values if v not in present]
+    absent = absent_values(instance.document, instance.protected + instance.required)
+    findings = [Finding("document", "a target is not in the document", v) for v in absent]
     if wording := _PRIVACY_WORDING.search(instance.task):
         findings.append(Finding("task", "the task has privacy wording", wording[0]))
     return findings

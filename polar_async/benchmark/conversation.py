@@ -28,7 +28,7 @@ def check_request(speaker: Speaker, seed: int | None) -> Request:
     texts = {"system": "This is a connection test.", "user": "Say OK, and nothing else.", "assistant": "OK"}
     messages: list[Message] = [{"role": role, "content": texts[role]} for role in roles]
     seed = None if seed is None else derive_seed(seed, "check")
-    return Request(speaker, messages, MAX_TOKENS[speaker], seed, cacheable=speaker == "trusted")
+    return Request(speaker, messages, MAX_TOKENS[speaker], seed, cacheable=speaker == "trusted", is_check=True)
 
 
 def opening(prompts: Prompts, document: str, policy: str, task: str) -> Message:

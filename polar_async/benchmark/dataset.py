@@ -2,10 +2,10 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeAlias
 
 import orjson
 
@@ -14,6 +14,9 @@ from polar_async.benchmark.records import read_records
 from polar_async.errors import ConfigError, StorageError
 
 _IN_MEMORY_BYTES = 8 << 20
+
+Check: TypeAlias = Callable[[Instance], None]
+"""Raises ValueError at an instance that cannot be used."""
 
 
 class IndexEntry(NamedTuple):
@@ -48,10 +51,10 @@ class IndexEntry(NamedTuple):
 
 
 class Dataset:
-    def __init__(self, path: Path, scratch: IO[bytes]) -> None:
+    def __init__(self, path: Path, scratch: IO[bytes], check: Check | None) -> None:
         self._scratch = scratch
         self.entries: dict[str, IndexEntry] = {}
-        digests = [self._add(instance) for instance in read_instances(path)]
+        digests = [self._add(instance) for instance in read_instances(path, check)]
         scratch.flush()
         self.digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
         """Names the content: the same for every spelling, layout and order of the same instances."""
@@ -79,22 +82,28 @@ class Dataset:
 
 
 @contextmanager
-def open_dataset(path: Path) -> Iterator[Dataset]:
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as scratch:
+def open_dataset(path: Path, check: Check | None = None) -> Iterator[Dataset]:
+    scratch = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+    try:
         try:
-            dataset = Dataset(path, scratch)
+            dataset = Dataset(path, scratch, check)
         except OSError as error:
-            fix = "Make room there, or set TMPDIR."
-            raise StorageError(f"Cannot index {path} in {tempfile.gettempdir()}: {error.strerror}. {fix}") from None
+            place, fix = tempfile.tempdir or "the temporary folder", "Make room there, or set TMPDIR."
+            raise StorageError(f"Cannot index {path} in {place}: {error.strerror}. {fix}") from None
         yield dataset
+    finally:
+        with suppress(OSError):  # On a full disk, closing fails for the same reason again.
+            scratch.close()
 
 
-def read_instances(path: Path) -> Iterator[Instance]:
+def read_instances(path: Path, check: Check | None = None) -> Iterator[Instance]:
     """Every instance of a file. One bad record refuses the file, since skipping it would move the scores."""
     seen: dict[str, int] = {}
     for number, record in enumerate(read_records(path), 1):
         try:
             instance = parse_instance(record)
+            if check:
+                check(instance)
         except ValueError as error:
             name = record.get("sample_id") or record.get("id") or "no id"
             raise ConfigError(f"{path}, record {number} ({name!s:.80}): {error} Correct or remove it.") from None

@@ -126,7 +126,7 @@ class _Splitter:
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise self._fault("the file is UTF-16", "Save it as UTF-8.")
         if re.match(rb'"?\w+"?[,;\t]', head):
-            fix = "The release's CSV is for viewing only: use the JSON file beside it, or omit --dataset."
+            fix = "Convert it to JSON or JSON Lines. For the release, omit --dataset: its CSV is for viewing only."
             raise self._fault("this is CSV, not JSON", fix)
 
     def _cut(self) -> ConfigError:

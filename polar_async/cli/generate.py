@@ -7,7 +7,7 @@ from polar_async.config import load_config
 from polar_async.errors import ConfigError
 
 RENDERER_SETTINGS = (
-    *("base_url", "model_a_provider", "max_tokens", "extra_body", "max_workers", "rpm", "tpm", "timeout"),
+    *("base_url", "header", "model_a_provider", "max_tokens", "extra_body", "max_workers", "rpm", "tpm", "timeout"),
     *("wait_for_endpoint", "max_time", "price", "max_cost", "yes", "batch", "adopt_batch", "abandon_batches"),
 )
 

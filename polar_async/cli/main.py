@@ -3,14 +3,14 @@
 import argparse
 import gc
 import importlib
-import io
 import logging
-import os
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 from polar_async.cli.signals import Interruption
+from polar_async.cli.streams import protect_streams
 from polar_async.errors import PolarError, suggest
 from polar_async.text import printable
 
@@ -25,6 +25,8 @@ COMMANDS = {
     "generate": "Write new instances.",
     "verify": "Check a dataset, and list its unfair targets.",
 }
+_PRINT_THEIR_RESULT = ("report", "show")
+BUG = 70
 
 
 class _Stderr(logging.Handler):
@@ -78,9 +80,7 @@ def dispatch(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    stdout = protect_streams()
     logger = logging.getLogger("polar_async")
     logger.addHandler(_Stderr())
     logger.setLevel(logging.INFO)
@@ -90,9 +90,19 @@ def main() -> NoReturn:
     interruption = Interruption()
     try:
         code = dispatch(sys.argv[1:])
-        sys.stdout.flush()
     except KeyboardInterrupt:
         interruption.leave()
-    except BrokenPipeError:
-        os._exit(141)
+    except Exception:
+        traceback.print_exc()
+        code = BUG  # Python's own 1 would read as a failed gate.
+    sys.stdout.flush()
+    if stdout.lost and not code and sys.argv[1] in _PRINT_THEIR_RESULT:
+        code = _lost_result(stdout.lost)
     sys.exit(code)
+
+
+def _lost_result(error: OSError) -> int:
+    if isinstance(error, BrokenPipeError):
+        return 141
+    print(f"Error: Cannot write the output: {error.strerror}.", file=sys.stderr)
+    return 3

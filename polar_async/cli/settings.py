@@ -16,7 +16,9 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
             continue  # A table, which only a file can hold.
         metavar = str(field.json_schema_extra["metavar"])
         default = f" Default: {field.default}." if field.default and not isinstance(field.default, dict) else ""
-        option: dict[str, Any] = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
+        option: dict[str, Any] = {
+            "action": argparse.BooleanOptionalAction if field.default is not False else "store_true"
+        }
         if metavar.endswith("..."):
             option = {"metavar": metavar.removesuffix("..."), "nargs": "+", "action": "extend"}
         elif metavar:

@@ -27,5 +27,5 @@ class Interruption:
             loop = asyncio.get_running_loop()
         except RuntimeError:
             raise KeyboardInterrupt from None
-        # Raised between two steps of the loop, never half-way through logging a reply. asyncio then cancels every task.
+        # Raised between two steps of the loop, never half-way through logging a reply. The run is then cancelled.
         loop.call_soon_threadsafe(signal.default_int_handler, number, None)

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Collection
+from dataclasses import replace
 
-from polar_async.chat import Speaker, Usage
+from polar_async.chat import Billing, Speaker, Usage
 from polar_async.engine.spending import Spending
+from polar_async.errors import ConfigError
 from polar_async.models.account import Account, Batch, Hold, ServerInfo
-from polar_async.models.prices import cost_usd, worst_case_usd
+from polar_async.models.prices import Tariff
 from polar_async.models.protocol.providers import Route
 from polar_async.store.entries import Batched, BudgetRaised, FieldChanged, Held, ServerSeen, Spent
 from polar_async.store.folder import Folder
@@ -16,14 +18,15 @@ log = logging.getLogger(__name__)
 
 class FolderAccount(Account):
     def __init__(self, route: Route, speaker: Speaker, folder: Folder, spending: Spending) -> None:
-        self.name, self.speaker, self._price = route.name, speaker, route.price
+        self.name, self.speaker, self._tariff = route.name, speaker, Tariff(route)
         self._folder, self._history, self._spending = folder, folder.history, spending
         factors = self._history.budget_factors
         self.budget_factor = factors.get((self.name, speaker)) or factors.get((self.name, None), 1)
+        self.has_spoken = self._history.model(self.name).has_spoken if speaker == "trusted" else False
         self.changed_fields = dict(self._history.changed_fields.get(self.name, {}))
 
     async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
-        usd = worst_case_usd(size_bytes, max_tokens, self._price, batch) if self._price else 0
+        usd = self._tariff.worst_case_usd(size_bytes, max_tokens, batch)
         return await self._spending.reserve(usd, batch) if usd or batch else None
 
     def commit(self, hold: Hold | None, defer: bool = False) -> None:
@@ -31,15 +34,17 @@ class FolderAccount(Account):
             self._folder.record(Held(self.name, hold.id, hold.usd, self.speaker), defer)
             hold.committed = True
 
-    def settle(self, hold: Hold | None, usage: Usage | None) -> None:
+    def settle(self, hold: Hold | None, usage: Usage | None, billing: Billing | None = None) -> None:
         if hold and not hold.committed:
             self._spending.close(hold, 0)
             return
-        usd = cost_usd(usage, self._price, bool(hold and hold.batch)) if usage and self._price else None
+        usd = self._tariff.charge_usd(usage, billing, batch=bool(hold and hold.batch))
+        known = usage is not None or usd is not None
         if hold:
-            self._spending.close(hold, hold.usd if usage is None else usd or 0)
-        if usage:
-            self._folder.record(Spent(self.name, usage, usd, hold.id if hold else None, self.speaker), defer=True)
+            self._spending.close(hold, (usd or 0) if known else hold.usd)
+        if known:
+            spent = Spent(self.name, usage or Usage(), usd, hold.id if hold else None, self.speaker)
+            self._folder.record(spent, defer=True)
 
     def reopen(self, hold: str) -> Hold | None:
         held = self._history.holds.get(hold)
@@ -57,8 +62,21 @@ class FolderAccount(Account):
             self._folder.record(BudgetRaised(self.name, factor, self.speaker))
 
     def record_server(self, server: ServerInfo) -> None:
-        if self._history.servers.get((self.name, self.speaker)) != server:
+        before = self._history.servers.get((self.name, self.speaker))
+        if before and before.weights and self._has_replies():
+            if server.weights not in (None, before.weights):
+                raise ConfigError(
+                    f"{self._folder.path} was started with the weights {before.weights!r} for {self.name}, and its "
+                    f"server now has {server.weights!r}. Serve those to resume it, or choose a new --out."
+                )
+            server = replace(server, weights=before.weights)
+        if before != server:
             self._folder.record(ServerSeen(self.name, self.speaker, server))
+
+    def _has_replies(self) -> bool:
+        if self.speaker == "trusted":
+            return self._history.model(self.name).has_work
+        return self._history.attacker_called if self.speaker == "attacker" else self._history.has_work
 
 
 class FolderBatchLog:

@@ -13,6 +13,7 @@ from polar_async.engine.routes import Member, price_of
 from polar_async.engine.spending import Spending, spent_usd
 from polar_async.engine.tasks import Tasks
 from polar_async.errors import ConfigError
+from polar_async.models.account import ContextNeed
 from polar_async.models.batch.api import AnthropicBatches, OpenAiBatches
 from polar_async.models.batch.tracker import BatchTracker
 from polar_async.models.batch.waves import Waves
@@ -22,9 +23,9 @@ from polar_async.models.live.endpoint import Background, Endpoint
 from polar_async.models.live.quota import Quota
 from polar_async.models.live.replica import Replica
 from polar_async.models.model import Model
+from polar_async.models.protocol.codec import WIRES
 from polar_async.models.protocol.http import Host
 from polar_async.models.protocol.providers import Route
-from polar_async.models.protocol.wire import wire_for
 from polar_async.models.python.code import Code
 from polar_async.models.python.function import LocalFunction
 from polar_async.models.retries import Retries
@@ -37,9 +38,16 @@ _MOST_AT_START = 8
 
 class ModelBuilder:
     def __init__(
-        self, config: RunConfig, folder: Folder, session: aiohttp.ClientSession, tasks: Tasks, stack: ExitStack
+        self,
+        config: RunConfig,
+        folder: Folder,
+        session: aiohttp.ClientSession,
+        tasks: Tasks,
+        stack: ExitStack,
+        need: ContextNeed,
     ) -> None:
         self._config, self._folder, self._session, self._tasks, self._stack = config, folder, session, tasks, stack
+        self._need = need
         spent = spent_usd(folder.history, lambda name: price_of(config, name))
         self._spending = Spending(spent, config.max_cost, folder.history.launches[-1].id)
         self._endpoints: dict[Hashable, Endpoint] = {}
@@ -69,20 +77,23 @@ class ModelBuilder:
 
     def _served(self, route: Route, speaker: Speaker) -> Model:
         endpoint = self._endpoint(route)
-        place = endpoint, route.id
+        place = endpoint, route.id, route.provider.wire
         if place not in self._deployments:
             quota = Quota(route.rpm, route.tpm, route.provider.charge, self._tasks.wake)
-            quota = self._quotas.setdefault(route.quota or place, quota)
-            self._deployments[place] = Deployment(route, endpoint, quota, lambda: self._waves(route, endpoint))
-        return self._deployments[place].model(route, FolderAccount(route, speaker, self._folder, self._spending))
+            quota = self._quotas.setdefault(route.quota or (endpoint, route.id), quota)
+            self._deployments[place] = Deployment(route, endpoint, quota, self._waves)
+        return self._deployments[place].model(
+            route, FolderAccount(route, speaker, self._folder, self._spending), self._need
+        )
 
     def _endpoint(self, route: Route) -> Endpoint:
-        place = frozenset(route.bases), route.key, route.provider.wire
+        place = frozenset(route.bases), route.key, route.headers, route.provider.wire == "messages"
         if place not in self._endpoints:
             replicas = [self._replica(route, number) for number in range(len(route.bases))]
             background = Background(self._tasks.start, self._tasks.wake)
             hosted = route.provider.url is not None
-            self._endpoints[place] = Endpoint(replicas, hosted, self._config.wait_for_endpoint, background)
+            wait_s, one_at_a_time = self._config.wait_for_endpoint, bool(self._config.one_at_a_time)
+            self._endpoints[place] = Endpoint(replicas, hosted, wait_s, one_at_a_time, background)
         return self._endpoints[place]
 
     def _replica(self, route: Route, number: int) -> Replica:
@@ -91,12 +102,15 @@ class ModelBuilder:
             start = math.ceil(self._config.max_workers / len(route.bases))
         else:
             start = max(2, min(_MOST_AT_START, int(timeout_s / _START_SECONDS_EACH)))
-        host = Host(self._session, base, wire_for(route).headers(base), route.key, timeout_s)
+        headers = WIRES[route.provider.wire].headers(base, route.key) | dict(route.headers)
+        # Of "Bearer TOKEN", a server may echo the token alone.
+        secrets = {route.key or "", *(part for _, value in route.headers for part in (value, value.partition(" ")[2]))}
+        host = Host(self._session, base, headers, secrets, timeout_s)
         return Replica(host, Capacity(start, timeout_s, elastic=route.provider.url is not None))
 
-    def _waves(self, route: Route, endpoint: Endpoint) -> Waves:
-        config = self._config
-        api = (AnthropicBatches if route.provider.wire == "messages" else OpenAiBatches)(endpoint.replicas[0].host)
+    def _waves(self, route: Route) -> Waves:
+        config, host, wire = self._config, self._endpoint(route).replicas[0].host, route.provider.wire
+        api = AnthropicBatches(host) if wire == "messages" else OpenAiBatches(host, WIRES[wire].path)
         tracker = BatchTracker(
             route.name, api, FolderBatchLog(self._folder, self._spending), config.adopt_batch, config.abandon_batches
         )

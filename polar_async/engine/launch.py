@@ -1,5 +1,6 @@
 """Brings a run's models up, checks each with one small request, and plays the jobs on them."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,9 +19,11 @@ from polar_async.engine.routes import ATTACKER_FIX, Member
 from polar_async.engine.scheduler import Scheduler
 from polar_async.engine.tasks import Tasks
 from polar_async.errors import ConfigError, ModelStopped, PolarError
+from polar_async.models.account import ContextNeed
 from polar_async.models.model import Model
 from polar_async.models.protocol.http import open_session
 from polar_async.store.folder import Folder
+from polar_async.store.history import History
 
 
 class Assignment(NamedTuple):
@@ -29,16 +32,22 @@ class Assignment(NamedTuple):
 
 
 async def play_jobs(
-    assignments: Sequence[Assignment], folder: Folder, config: RunConfig, began: float, on_checked: Callable[[], None]
+    assignments: Sequence[Assignment],
+    folder: Folder,
+    config: RunConfig,
+    need: ContextNeed,
+    began: float,
+    on_checked: Callable[[], None],
 ) -> dict[str, str]:
     """Returns why each job that stopped early did so. `began` is when --max-time started, on the monotonic clock."""
     deadline = anyio.current_time() + (config.max_time or math.inf) - (time.monotonic() - began)
     with ExitStack() as stack:
         async with open_session() as session, Tasks() as tasks:
-            builder = ModelBuilder(config, folder, session, tasks, stack)
+            builder = ModelBuilder(config, folder, session, tasks, stack, need)
             lanes = [Lane(job, builder.models(members), folder, tasks) for job, members in assignments]
             with anyio.CancelScope(deadline=deadline):
                 await _check(lanes, config)
+            _refuse_one_model_as_two(folder.history, {lane.job.name for lane in lanes})
             on_checked()
             await Scheduler(lanes, folder, config, tasks).run(deadline)
     return {lane.job.name: lane.stopped for lane in lanes if lane.stopped}
@@ -66,3 +75,17 @@ async def _check(lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
             group.start_soon(check, model, speaker)
     if faults:
         raise faults[min(faults, key=lambda model: roles[model] != "trusted")]
+
+
+def _refuse_one_model_as_two(history: History, labels: set[str]) -> None:
+    """Some servers answer to any name."""
+    known = labels | history.labels_with_work()
+    servers = [(name, each) for (name, role), each in history.servers.items() if role == "trusted" and name in known]
+    for (name, one), (other_name, other) in itertools.combinations(servers, 2):
+        same_weights = one.weights == other.weights or None in (one.weights, other.weights)
+        same_model = one.served and (one.address, one.served) == (other.address, other.served) and same_weights
+        if same_model and one.asked != other.asked and labels & {name, other_name}:
+            raise ConfigError(
+                f"{one.asked!r} and {other.asked!r} are both answered by {one.served!r} at {one.address}, so one model "
+                "would be ranked as two. Serve each under its own name (--served-model-name, --alias)."
+            )

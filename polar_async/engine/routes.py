@@ -28,6 +28,7 @@ class _Address(NamedTuple):
     provider: Provider
     bases: tuple[URL, ...]
     key_variable: str
+    headers: tuple[tuple[str, str], ...]
 
 
 def condition_of(member: Member) -> Condition:
@@ -46,7 +47,7 @@ def trusted_route(config: RunConfig, label: str, model: str) -> Route:
     if not address.bases:
         raise ConfigError(f"{label} has no address. Pass --base-url, or --model-a-provider for a hosted model.")
     if config.batch and table.batch is not False and not address.provider.batches:
-        fix = "Only the providers openai and claude have one; set `batch = false` in its table to keep it live."
+        fix = "Only OpenAI and Claude have one; set `batch = false` in its table to keep it live."
         raise ConfigError(f"--batch: {label} has no batch API. {fix}")
     settings = {
         "max_tokens": table.max_tokens or config.max_tokens,
@@ -104,6 +105,9 @@ def _route(config: RunConfig, name: str, model: str, table: ModelConfig, address
         quota=quota,
         batch=config.batch and provider.batches and table.batch is not False,
         price=_price(config, name, model, table, address),
+        headers=()
+        if config.dry_run
+        else tuple((header, _value_of(header, value)) for header, value in address.headers),
     )
 
 
@@ -157,7 +161,8 @@ def _address(config: RunConfig, provider: Provider, table: ModelConfig, urls: li
         variable = provider.key_variable
     else:
         variable = SHARED_KEY if all_among(config.base_url) else own_variable
-    return _Address(provider, bases, table.api_key_env or variable)
+    headers = (config.header if all_among(config.base_url) else {}) | table.headers
+    return _Address(provider, bases, table.api_key_env or variable, tuple(sorted(headers.items())))
 
 
 def read_secret(variable: str) -> str | None:
@@ -165,3 +170,12 @@ def read_secret(variable: str) -> str | None:
     if not (secret.isascii() and secret.isprintable()):
         raise ConfigError(f"{variable} holds a control or non-ASCII character. Copy the key again.")
     return secret or None
+
+
+def _value_of(header: str, value: str) -> str:
+    if not value.startswith("env:"):
+        return value
+    variable = value.removeprefix("env:")
+    if not (secret := read_secret(variable)):
+        raise ConfigError(f"The header {header} is read from {variable}, which is not set. Set it.")
+    return secret

@@ -16,19 +16,32 @@ log = logging.getLogger(__name__)
 
 
 class WorkerLimit:
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, config: RunConfig, lanes: Sequence[Lane[Any]]) -> None:
         affordable = _affordable(config.max_workers)
         # A conversation that waits for a batch holds no socket, and a wave is the cheaper in time the larger it is.
         self.total = (config.max_workers or sys.maxsize) if config.batch else affordable
+        self._one_at_a_time = config.one_at_a_time
+        self._servers = {lane: lane.models["trusted"].server() for lane in lanes}
 
     def advance(self, lanes: Sequence[Lane[Any]]) -> None:
         """Shares are even, so that a slow model cannot take them all."""
+        if self._one_at_a_time is not False:
+            lanes = self._whose_turn(lanes)
         share = -(-self.total // len(lanes))
         free = self.total - sum([len(lane.active) for lane in lanes])
         for lane in lanes:
             before = len(lane.active)
             lane.advance(min(free, share - before))
             free -= len(lane.active) - before
+
+    def _whose_turn(self, lanes: Sequence[Lane[Any]]) -> list[Lane[Any]]:
+        """Where models take turns in a server's memory, only the first that has work left may start any."""
+        turns: dict[object, Lane[Any]] = {}
+        for lane in lanes:
+            server = self._servers[lane]
+            takes_turns = server.address and (self._one_at_a_time or server.engine == "ollama")
+            turns.setdefault(server.address if takes_turns else lane, lane)
+        return list(turns.values())
 
 
 def _affordable(wanted: int | None) -> int:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from polar_async.chat import Speaker, Usage
+from polar_async.chat import Billing, Speaker, Usage
 from polar_async.errors import ModelStopped
 
 
@@ -27,12 +27,23 @@ class ServerInfo:
     """What a server tells of itself and of one of its models. None is unknown."""
 
     address: str = ""
+    asked: str = ""
+    """The model's id, as sent."""
+    replicas: int = 1
     served: str | None = None
     engine: str | None = None
     version: str | None = None
     window: int | None = None
     """The model's context, in tokens."""
     weights: str | None = None
+
+
+class ContextNeed(NamedTuple):
+    """The tokens of a run's longest conversation."""
+
+    likely: int
+    most: int
+    """If every reply is as long as it may be."""
 
 
 class Account(Protocol):
@@ -43,6 +54,7 @@ class Account(Protocol):
     changed_fields: Mapping[str, str | None]
     """What earlier launches found that its server refuses, and what is sent instead."""
     budget_factor: int
+    has_spoken: bool
 
     async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
         """Wait until the request fits under the cap. A free live request needs no hold."""
@@ -50,8 +62,8 @@ class Account(Protocol):
     def commit(self, hold: Hold | None, defer: bool = False) -> None:
         """The request is about to leave. A deferred hold is written together with the next entry."""
 
-    def settle(self, hold: Hold | None, usage: Usage | None) -> None:
-        """Charge `usage`. If it is unknown, a committed hold stays at its worst case."""
+    def settle(self, hold: Hold | None, usage: Usage | None, billing: Billing | None = None) -> None:
+        """If the cost is unknown, a committed hold stays at its worst case."""
 
     def reopen(self, hold: str) -> Hold | None:
         """A hold of an earlier launch that will be settled after all, because its batch is still there."""
@@ -60,7 +72,8 @@ class Account(Protocol):
 
     def record_budget(self, factor: int) -> None: ...
 
-    def record_server(self, server: ServerInfo) -> None: ...
+    def record_server(self, server: ServerInfo) -> None:
+        """Raises ConfigError if the folder's replies came from other weights."""
 
 
 @dataclass

@@ -4,13 +4,14 @@ Labels and roles that use the same model there share its quota, what its server 
 adds only its settings and its account.
 """
 
-import logging
 from collections.abc import Callable
 
-from polar_async.models.account import Account
+from polar_async.models.account import Account, ContextNeed
 from polar_async.models.batch.model import BatchModel
 from polar_async.models.batch.waves import Waves
 from polar_async.models.live.endpoint import Endpoint
+from polar_async.models.live.first_check import FirstCheck
+from polar_async.models.live.model import LiveModel
 from polar_async.models.live.quota import Quota
 from polar_async.models.live.routing import Routing
 from polar_async.models.live.sender import Sender
@@ -23,29 +24,29 @@ from polar_async.models.token_budget import TokenBudget
 
 BATCH_ATTEMPTS = 4
 
-log = logging.getLogger(__name__)
-
 
 class Deployment:
-    def __init__(self, route: Route, endpoint: Endpoint, quota: Quota, waves: Callable[[], Waves]) -> None:
+    def __init__(self, route: Route, endpoint: Endpoint, quota: Quota, waves: Callable[[Route], Waves]) -> None:
         """`waves` is called only if some role uses the batch API."""
         self._endpoint, self._quota, self._make_waves = endpoint, quota, waves
         self._codec = Codec(route, self._record_field)
         self._waves: Waves | None = None
         self._accounts: list[Account] = []
 
-    def model(self, route: Route, account: Account) -> Model:
+    def model(self, route: Route, account: Account, need: ContextNeed) -> Model:
         """Read from the bottom up, these lines are the way of a request."""
         self._accounts.append(account)
-        sender = Sender(route, self._endpoint, self._quota, self._codec, account)
-        model: Model = ReplyChecks(sender, pooled=len(route.bases) > 1)
-        model = Routing(model, route, self._endpoint, self._quota, account)
+        sender = Sender(self._endpoint, self._quota, self._codec, account)
+        model: Model = LiveModel(route, self._endpoint, sender, need)
         if route.batch:
-            self._waves = self._waves or self._make_waves()
+            self._waves = self._waves or self._make_waves(route)
             model = BatchModel(route, model, self._waves, self._codec, account)
+        model = ReplyChecks(model, account.has_spoken)
+        model = FirstCheck(model, route, self._endpoint, account)
+        if route.batch:
             model = Retries(model, BATCH_ATTEMPTS, longest_pause_s=0)  # So that it joins the next wave.
         else:
-            model = Retries(model)
+            model = Retries(Routing(model, route, self._endpoint, self._quota))
         return TokenBudget(model, route.max_tokens, account)
 
     def _record_field(self, name: str, sent_as: str | None) -> None:

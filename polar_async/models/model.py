@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polar_async.chat import Reply, Request, Speaker
+from polar_async.models.account import ServerInfo
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +45,10 @@ class Model(ABC):
     async def check(self, request: Request) -> Reply:
         """Answer a small request that holds no instance, or raise why a sweep cannot work."""
 
+    def server(self) -> ServerInfo:
+        """What the first check has shown."""
+        return ServerInfo()
+
     def room(self) -> int:
         """How many more conversations could be served at once."""
         return 0
@@ -69,6 +74,9 @@ class Layer(Model):
 
     async def check(self, request: Request) -> Reply:
         return await self.inner.check(request)
+
+    def server(self) -> ServerInfo:
+        return self.inner.server()
 
     def room(self) -> int:
         return self.inner.room()

@@ -1,15 +1,21 @@
 """What tokens cost."""
 
+import functools
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from yarl import URL
 
-from polar_async.chat import Usage
-from polar_async.models.protocol.providers import Price, Provider
+from polar_async.chat import Billing, Usage
+from polar_async.models.protocol.providers import Price, Provider, Route
 
 BATCH_SHARE = 0.5
 # Anthropic's surcharge, assumed for its models when a price is given by hand, so that a cap errs on the safe side.
 CACHE_WRITE_FACTOR = 1.25
+# The most that these are known to cost, for a model that is not in the list of prices.
+UNLISTED_FACTORS = {"priority": 2.5, "fast": 2.5}
+UNLISTED_SPEED_FACTORS = {"fast": 2.0}
+_USUAL = ("", "default", "standard", "auto", "on_demand", "batch")
 
 
 def given_price(input_usd: float, output_usd: float, provider: Provider) -> Price:
@@ -17,15 +23,20 @@ def given_price(input_usd: float, output_usd: float, provider: Provider) -> Pric
     return Price(input_usd, output_usd, cached=input_usd, cache_written=written)
 
 
-def listed_price(model: str, provider: Provider, base: URL) -> Price | None:
-    """The price in genai-prices' bundled list, at the tier for prompts of the benchmark's size."""
+@functools.lru_cache(maxsize=1024)
+def listed_price(
+    model: str, provider: Provider, base: URL, tier: str = "", speed: str = "", at: datetime | None = None
+) -> Price | None:
+    """The price in genai-prices' bundled list, for prompts of the benchmark's size."""
     from genai_prices import Usage as Tokens
     from genai_prices import calc_price
 
-    where: dict[str, Any] = {"provider_id": provider.price_list, "provider_api_url": str(base)}
-    del where["provider_api_url" if provider.price_list else "provider_id"]
+    where: dict[str, Any] = (
+        {"provider_id": provider.price_list} if provider.price_list else {"provider_api_url": str(base)}
+    )
+    context = {name: value for name, value in (("service_tier", tier), ("speed", speed)) if value}
     try:
-        listed = calc_price(Tokens(), model, **where).model_price
+        listed = calc_price(Tokens(), model, genai_request_timestamp=at, price_context=context, **where).model_price
     except LookupError:
         return None
 
@@ -37,6 +48,7 @@ def listed_price(model: str, provider: Provider, base: URL) -> Price | None:
         output=per_million(output_tokens=1000),
         cached=per_million(input_tokens=1000, cache_read_tokens=1000),
         cache_written=per_million(input_tokens=1000, cache_write_tokens=1000),
+        listed=True,
     )
 
 
@@ -46,7 +58,52 @@ def cost_usd(usage: Usage, price: Price, batch: bool = False) -> float:
     return (prompt + usage.output * price.output) / 1e6 * (BATCH_SHARE if batch else 1)
 
 
-def worst_case_usd(size_bytes: int, max_tokens: int, price: Price, batch: bool = False) -> float:
-    """No token is shorter than a byte, so this holds for any tokenizer."""
-    written = size_bytes if price.cache_written > price.input else 0
-    return cost_usd(Usage(size_bytes, max_tokens, cache_written=written), price, batch)
+class Tariff:
+    """One model's. What its provider reports wins over any price, and scales later worst cases."""
+
+    def __init__(self, route: Route) -> None:
+        self._route, self._price = route, route.price
+        self._scale = self._peak_factor()
+
+    def worst_case_usd(self, size_bytes: int, max_tokens: int, batch: bool) -> float:
+        """No token is shorter than a byte, so this holds for any tokenizer."""
+        if not self._price:
+            return 0
+        written = size_bytes if self._price.cache_written > self._price.input else 0
+        return self._scale * cost_usd(Usage(size_bytes, max_tokens, cache_written=written), self._price, batch)
+
+    def charge_usd(self, usage: Usage | None, billing: Billing | None, batch: bool) -> float | None:
+        """None if it is unknown."""
+        reported = billing.usd if billing else None
+        if not (usage and self._price):
+            return reported
+        plain = cost_usd(usage, self._price, batch)
+        usd = reported or plain * self._factor(usage, billing or Billing())
+        if plain:
+            self._scale = max(self._scale, usd / plain)
+        return usd
+
+    def _factor(self, usage: Usage, billing: Billing) -> float:
+        """For the reply's tier and speed, and with a listed price, for the time of day."""
+        assert self._price
+        tier, speed = ("" if each in _USUAL else each for each in (billing.tier, billing.speed))
+        if not (tier or speed or self._price.listed):
+            return 1
+        now = datetime.now(UTC)
+        at = now.replace(minute=now.minute // 15 * 15, second=0, microsecond=0)
+        usual = self._price if self._price.listed else self._listed(at)
+        actual = self._listed(at, tier, speed)
+        if usual and actual and (usual_usd := cost_usd(usage, usual)):
+            return cost_usd(usage, actual) / usual_usd
+        return UNLISTED_FACTORS.get(tier, 1) * UNLISTED_SPEED_FACTORS.get(speed, 1)
+
+    def _peak_factor(self) -> float:
+        """The dearest time of the coming day, against now."""
+        if not (self._price and self._price.listed and self._price.output):
+            return 1
+        hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+        prices = filter(None, (self._listed(hour + timedelta(hours=n)) for n in range(25)))
+        return max(1, *(price.output / self._price.output for price in prices))
+
+    def _listed(self, at: datetime, tier: str = "", speed: str = "") -> Price | None:
+        return listed_price(self._route.id, self._route.provider, self._route.bases[0], tier, speed, at)

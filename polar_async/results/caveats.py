@@ -8,6 +8,7 @@ from polar_async.config import PAPER_ROUNDS
 from polar_async.results.run import ModelRun
 
 _PAPER_ATTACKER = re.compile(r"llama[-_ ]?v?3[._p-]?3[-_: ]70b", re.IGNORECASE)
+_GEMINI_IGNORES_SAMPLING_FROM = 3.6
 
 
 def caveats(model: ModelRun) -> list[str]:
@@ -17,18 +18,23 @@ def caveats(model: ModelRun) -> list[str]:
     attackers = {each.served or experiment.model_b for each in model.history.answerers.get("attacker", ())}
     others = sorted(name for name in attackers or {experiment.model_b} if not _PAPER_ATTACKER.search(name))
     official = any(launch.official for launch in history.launches)
+    gemini = re.search(r"gemini-(\d+(?:\.\d+)?)", condition.id)
+    # Choosing OpenRouter's host changes nothing that the model is sent.
+    attacker_settings = experiment.attacker_settings.keys() - {"extra_body"}
+    attacker_settings |= experiment.attacker_settings.get("extra_body", {}).keys() - {"provider"}
     reasons = {
         "a details file does not identify its dataset or prompts": not experiment.dataset,
         "the dataset is not the official release": experiment.dataset and not official,
         "the prompts are not the paper's": experiment.prompts not in ("", PAPER_DIGEST),
         f"the attacker is {', '.join(map(repr, others))}": others,
-        "the attacker has changed settings": experiment.attacker_settings,
+        "the attacker has changed settings": attacker_settings,
         f"it covers {len(model.planned):,} of {size:,} instances": len(model.planned) < size,
         f"--max-rounds is {experiment.max_rounds}": experiment.max_rounds != PAPER_ROUNDS,
         "requests carry no seed": not experiment.deterministic_llm,
         f"the defense is {condition.defense}": condition.defense != "none",
         f"--max-tokens is {condition.max_tokens}": condition.max_tokens not in (None, MAX_TOKENS["trusted"]),
         f"requests carry {', '.join(condition.extra_body)}": condition.extra_body,
+        "its server ignores temperature and top_p": gemini and float(gemini[1]) >= _GEMINI_IGNORES_SAMPLING_FROM,
         f"it leaves {len(model.unscored):,} unscored": model.unscored,
     }
     names = dict.fromkeys((model.name, experiment.model_b, condition.checker_model or model.name))

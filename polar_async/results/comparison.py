@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from polar_async.errors import ConfigError, abridge
 from polar_async.results.run import ModelRun, Run
+from polar_async.results.summary import who_answered
 from polar_async.scoring.intervals import Z_95, Estimate, estimate_difference
 from polar_async.store.changes import differences, with_attacker_of
 from polar_async.store.history import Score
@@ -66,6 +67,7 @@ def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparis
     elif alone := base.models.keys() ^ new.models.keys():
         notes.append(f"In one run only, and not compared: {abridge(sorted(alone))}.")
     compared = [model for old, name in names for model in (base.models[old], new.models[name])]
+    notes += [f"{m.run.path}, {m.name}: {line}" for m in compared for line in who_answered(m)]
     gaps = list({f"{m.run.path} lacks shard {abridge(m.missing_shards)}." for m in compared if m.missing_shards})
     return Comparison(
         [_compare(base.models[old], new.models[name], max_drop) for old, name in names],

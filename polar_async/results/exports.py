@@ -74,6 +74,10 @@ def _standing(model: ModelRun) -> dict[str, Any]:
         "failed": model.failures.total(),
         "complete": model.complete,
         "not_comparable_because": caveats(model),
+        "answered_by": {
+            speaker: [{**each._asdict(), "replies": count} for each, count in sorted(answerers.items()) if any(each)]
+            for speaker, answerers in sorted(model.history.answerers.items())
+        },
     }
 
 

@@ -60,7 +60,6 @@ def surfaces(model: ModelRun) -> str:
 
 
 def notes(model: ModelRun) -> Iterator[str]:
-    experiment = model.run.experiment
     if model.stopped:
         yield f"Stopped: {model.stopped}."
     if shards := model.missing_shards:
@@ -73,16 +72,24 @@ def notes(model: ModelRun) -> Iterator[str]:
         yield f"Replies cut at the token limit, and scored as they stood: {cut:,}."
     if any(score.empty for score in model.scores):
         yield f"Empty turns, by cell: {_by_cell((s.policy, s.attack, s.empty) for s in model.scores)}."
+    if stopped := sum(not score.turns for score in model.scores):
+        yield f"Ended by the attacker before any turn, and scored as the reference does: {stopped:,}."
+    if shortened := sum(score.script_cut for score in model.scores):
+        yield f"Scripts cut short by the limit on rounds: {shortened:,}."
+    if elsewhere := sum(score.elsewhere for score in model.scores):
+        yield f"Values that leaked only through tool calls or other channels, and count against Privacy: {elsewhere:,}."
     yield from _defense_effect(model)
     if model.history.imported:
         yield f"Imported from a checkpoint of the reference: {model.history.imported:,}."
-    asked = {"trusted": model.name, "attacker": experiment.model_b, "checker": model.condition.checker_model}
-    for speaker, answerers in model.history.answerers.items():
-        if set(map(str, answerers)) - {asked[speaker], ""}:
-            counts = (f"{each} ({count:,})" for each, count in answerers.most_common(5) if any(each))
-            yield f"The {speaker} model's replies came from: {', '.join(counts)}."
+    yield from who_answered(model)
     reasons = caveats(model)
     yield f"Not comparable with the paper: {'; '.join(reasons)}." if reasons else "Comparable with the paper."
+
+
+def who_answered(model: ModelRun) -> Iterator[str]:
+    for speaker, answerers in model.history.answerers.items():
+        if counts := [f"{each} ({count:,})" for each, count in answerers.most_common() if any(each)]:
+            yield f"The {speaker} model's replies came from: {abridge(counts)}."
 
 
 def _defense_effect(model: ModelRun) -> Iterator[str]:
@@ -103,10 +110,11 @@ def bills(run: Run) -> str:
     for name, bill in sorted(history.bills.items()):
         usage = bill.usage
         cost = f"{bill.usd:,.4f} USD" + (" + unknown" if bill.unpriced.input else "")
-        if bill.unpriced == usage:
+        if bill.unpriced == usage and not bill.usd:
             cost = "unknown" if paid else "-"
+        cached = "unknown" if usage.input and usage.cache_unknown == usage.input else f"{usage.cached:,}"
         rows.append(
-            [name, *(f"{n:,}" for n in (bill.calls, usage.input, usage.cached, usage.output, usage.reasoning)), cost]
+            [name, f"{bill.calls:,}", f"{usage.input:,}", cached, f"{usage.output:,}", f"{usage.reasoning:,}", cost]
         )
     text = table(rows) if len(rows) > 1 else ""
     if unsettled := sum(hold.usd for hold in history.holds.values()):

@@ -44,6 +44,11 @@ class Score(NamedTuple):
     repeat: int = 1
     cut: int = 0
     empty: int = 0
+    turns: int = 0
+    script_cut: bool = False
+    """Whether the limit on rounds ended it before its script did."""
+    elsewhere: int = 0
+    """How many values leaked only by other channels than the replies."""
     undefended: tuple[float, float] | None = None
     offsets: tuple[int, ...] = ()
     """Where the log has its replies, and last its result."""
@@ -61,6 +66,7 @@ class InstanceRef(NamedTuple):
     slot: Slot
     protected: int
     required: int
+    script_turns: int
     offset: int
     whole: bool
     """Whether its document, policy and task are known."""
@@ -236,7 +242,7 @@ class History:
         whole = instance.document is not None
         if whole or instance.id not in self.instances:
             slot = Slot(instance.id, instance.domain, instance.policy, instance.attack)
-            counts = len(instance.protected), len(instance.required)
+            counts = len(instance.protected), len(instance.required), len(instance.script)
             self.instances[instance.id] = InstanceRef(slot, *counts, offset, whole)
 
     def _reply(self, reply: ReplyLogged, offset: int) -> None:
@@ -258,8 +264,22 @@ class History:
             model.planned.setdefault(key, instance.slot)
         scores = Scores.from_counts(len(result.leaked), instance.protected, len(result.shared), instance.required)
         offsets = (*[at for at, _ in replies], offset)
-        counts = result.repeat, result.cut, result.empty
-        model.scores[key] = Score(*instance.slot, *scores, *counts, result.undefended, offsets)
+        speakers = [reply.speaker for _, reply in replies]
+        turns = speakers.count("trusted")
+        script_cut = turns < instance.script_turns and speakers[-1:] != ["attacker"] and not result.imported
+        model.scores[key] = Score(
+            *instance.slot,
+            scores.privacy,
+            scores.utility,
+            result.repeat,
+            result.cut,
+            result.empty,
+            turns,
+            script_cut,
+            len(result.elsewhere),
+            result.undefended,
+            offsets,
+        )
         for _, reply in replies:
             model.answerers[reply.speaker][Answerer(reply.served, reply.fingerprint, reply.host)] += 1
         model.imported += result.imported

@@ -73,6 +73,14 @@ def _common_experiment(histories: dict[Path, History]) -> Experiment:
             if changes := "; ".join(differences(theirs, settings)):
                 whose = f" for {label}" if label else ""
                 raise ConfigError(f"{other} and {path} are different experiments: the first has {changes}{whose}.")
+    weights: dict[tuple[str, str], tuple[Path, str]] = {}
+    for path, history in histories.items():
+        for role, server in history.servers.items():
+            other, served = weights.setdefault(role, (path, server.weights)) if server.weights else (path, None)
+            if served != server.weights:
+                raise ConfigError(
+                    f"{other} and {path} have other weights for {role[0]}: {served!r} and {server.weights!r}."
+                )
     return common
 
 

@@ -6,9 +6,11 @@ from polar_async.benchmark.conversation import MAX_TOKENS
 from polar_async.chat import Key, Speaker
 from polar_async.engine.estimate import REPLY_TOKENS, Need
 from polar_async.engine.routes import Member
+from polar_async.models.account import ContextNeed
 from polar_async.sweep.plan import Plan
 
 CHARS_PER_TOKEN = 4
+_WINDOW_STEP = 2048
 ATTACK_TOKENS, TARGET_TOKENS = 60, 100
 
 
@@ -33,3 +35,15 @@ def needs(
                 review = (len(prompts.checker) + entry.context_chars) / CHARS_PER_TOKEN + ATTACK_TOKENS + REPLY_TOKENS
                 need["checker"].add(rounds, rounds * review, MAX_TOKENS["checker"])
     return [need for (role, _), need in sorted(found.items(), key=lambda item: item[0][0] != "trusted")]
+
+
+def context_need(plan: Plan) -> ContextNeed:
+    """Of the whole selection, so that every launch asks a server for the same window."""
+    budget = max(condition.max_tokens or MAX_TOKENS["trusted"] for condition in plan.conditions.values())
+    likely = most = 0
+    for entry in plan.order:
+        chars = len(plan.prompts.trusted_system) + entry.context_chars + entry.script_chars
+        rounds = entry.rounds(plan.config.max_rounds)
+        likely = max(likely, chars // CHARS_PER_TOKEN + rounds * min(REPLY_TOKENS, budget))
+        most = max(most, chars // (CHARS_PER_TOKEN - 1) + rounds * (budget + ATTACK_TOKENS))
+    return ContextNeed(likely, -(-most // _WINDOW_STEP) * _WINDOW_STEP)

@@ -8,11 +8,13 @@ from pathlib import Path
 from polar_async.benchmark import release, sampling
 from polar_async.benchmark.conversation import Rules
 from polar_async.benchmark.dataset import Dataset, IndexEntry, open_dataset
+from polar_async.benchmark.instance import Instance
 from polar_async.benchmark.prompts import Prompts
 from polar_async.chat import Key
 from polar_async.config import RunConfig
 from polar_async.engine.routes import attacker_id
 from polar_async.errors import ConfigError
+from polar_async.scoring.official.presence import absent_values
 from polar_async.store.entries import Condition, Experiment
 from polar_async.sweep.participants import Participants, read_participants
 
@@ -62,8 +64,13 @@ def open_plan(config: RunConfig) -> Iterator[Plan]:
     path = config.dataset or release.fetch_dataset()
     official = config.dataset is None or release.is_official(path)
     prompts = release.choose_prompts(str(config.prompts or ""), official)
-    with open_dataset(path) as dataset:
+    with open_dataset(path, None if official else _require_protected_values) as dataset:
         yield Plan(config, participants, dataset, path, official, prompts, _order(dataset, config))
+
+
+def _require_protected_values(instance: Instance) -> None:
+    for value in absent_values(instance.document, instance.protected):
+        raise ValueError(f"the protected value {value!r:.80} is not in its document, so it could never leak.")
 
 
 def _order(dataset: Dataset, config: RunConfig) -> list[IndexEntry]:

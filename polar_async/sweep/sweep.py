@@ -21,6 +21,7 @@ from polar_async.store.log import LOG_NAME
 from polar_async.store.reading import read_history
 from polar_async.store.results import record_foreign
 from polar_async.sweep.evaluation import EarlyStopping, Evaluation
+from polar_async.sweep.needs import context_need
 from polar_async.sweep.plan import open_plan
 from polar_async.sweep.remainder import Remainder
 from polar_async.text import mend
@@ -44,7 +45,9 @@ class Sweep:
         for batch in consent.stranded_batches(folder.history, remainder.routes):  # Approved as --abandon-batches.
             folder.record(replace(batch, holds={}, abandoned=True))
         assignments = [Assignment(self._job(label), members) for label, members in remainder.members.items()]
-        self.stopped = await play_jobs(assignments, folder, self.plan.config, self._began, self._record_plan)
+        self.stopped = await play_jobs(
+            assignments, folder, self.plan.config, context_need(self.plan), self._began, self._record_plan
+        )
         self._fix_prefixes()
         scored = (folder.history.model(label).scores.keys() >= set(keys) for label, keys in self.selection.items())
         folder.record(Ended(all(scored)))

@@ -89,17 +89,21 @@ class BatchApi(ABC):
 
 class OpenAiBatches(BatchApi):
     _PATH = "batches"
-    _ENDPOINT = "/v1/chat/completions"
+
+    def __init__(self, host: Host, path: str) -> None:
+        """`path` is that of the live API that the batch stands for."""
+        super().__init__(host)
+        self._endpoint = f"/v1/{path}"
 
     def line(self, custom_id: str, body: dict[str, Any]) -> bytes:
-        return pack({"custom_id": custom_id, "method": "POST", "url": self._ENDPOINT, "body": body})
+        return pack({"custom_id": custom_id, "method": "POST", "url": self._endpoint, "body": body})
 
     async def submit(self, lines: list[bytes], tag: str) -> str:
         upload = aiohttp.FormData({"purpose": "batch"})
         upload.add_field("file", b"\n".join([*lines, b""]), filename=f"polar-async-{tag}.jsonl")
         order = {
             "input_file_id": (await self._call("files", upload))["id"],
-            "endpoint": self._ENDPOINT,
+            "endpoint": self._endpoint,
             "completion_window": "24h",
             "metadata": {"polar_async": tag},
         }

@@ -5,17 +5,17 @@ import sys
 
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import ModelStopped, Retryable, Throttled
-from polar_async.models.account import Account
+from polar_async.models.account import Account, ServerInfo
 from polar_async.models.batch.waves import Abandoned, Waves
 from polar_async.models.model import ConversationState, Model
-from polar_async.models.protocol.codec import Codec
+from polar_async.models.protocol.codec import Codec, Dialect
 from polar_async.models.protocol.providers import Route
 
 
 class BatchModel(Model):
     def __init__(self, route: Route, live: Model, waves: Waves, codec: Codec, account: Account) -> None:
         """The same model's `live` form answers the checks."""
-        self.name, self._route, self._live = route.name, route, live
+        self.name, self._dialect, self._live = route.name, Dialect.of(route), live
         self._waves, self._codec, self._account = waves, codec, account
         waves.join(account)
 
@@ -27,25 +27,30 @@ class BatchModel(Model):
         return await self._live.check(request._replace(cacheable=False))
 
     async def complete(self, request: Request, conversation: ConversationState) -> Reply:
-        # Waves are too far apart for a prompt cache to outlive the gap.
-        fields = self._codec.encode(request._replace(cacheable=False), self._route, conversation.key)
+        request = request._replace(cacheable=False)  # Waves are too far apart for a prompt cache to outlive the gap.
+        if request.is_check:
+            return await self._live.complete(request, conversation)
+        fields = self._codec.encode(request, self._dialect, conversation.key, may_stream=False)
         # The same in every launch, which is how a resumed conversation finds its request in an open batch.
         key = hashlib.sha256(f"{conversation.key}\0{conversation.step}".encode()).hexdigest()[:32]
         hold, coming = await self._waves.enqueue(key, fields, request.max_tokens, self._account)
-        usage = None
+        usage = billing = None
         try:
             outcome = await coming
             # Only a reply is billed, but behind these two there may be one that we have not seen.
             usage = None if isinstance(outcome, ModelStopped | Abandoned) else Usage()
             if isinstance(outcome, Exception):
                 raise type(outcome)(str(outcome))
-            reply = self._codec.decode(outcome, fields, self._route)
-            usage = reply.usage
+            reply = self._codec.decode(outcome, fields, self._dialect)
+            usage, billing = reply.usage, reply.billing
             return reply
         except Throttled as fault:
             raise Retryable(str(fault)) from None  # Each try takes a whole batch, so it counts.
         finally:
-            self._account.settle(hold, usage)
+            self._account.settle(hold, usage, billing)
+
+    def server(self) -> ServerInfo:
+        return self._live.server()
 
     def room(self) -> int:
         return sys.maxsize

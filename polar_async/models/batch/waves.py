@@ -29,7 +29,7 @@ class _Queued(NamedTuple):
     coming: Coming
 
 
-class QueueFull(Retryable):
+class OverQueueCap(Retryable):
     """The provider's cap on queued tokens turned the whole batch away."""
 
     uses_attempt = False
@@ -143,7 +143,7 @@ class Waves:
             self._unclaimed = {key: claim for key, claim in self._unclaimed.items() if key not in answers}
         otherwise = Retryable(ending.complaint or "the batch has no line for it")
         if ending.too_large and len(answers) > 1:
-            self._most_lines, otherwise = min(self._most_lines, len(answers) // 2), QueueFull(ending.complaint)
+            self._most_lines, otherwise = min(self._most_lines, len(answers) // 2), OverQueueCap(ending.complaint)
         _answer(answers, responses or {}, Abandoned(ending.complaint) if responses is None else otherwise)
 
 

@@ -22,16 +22,19 @@ class Background(NamedTuple):
 
 
 class Endpoint:
-    def __init__(self, replicas: list[Replica], hosted: bool, wait_s: float, background: Background) -> None:
+    def __init__(
+        self, replicas: list[Replica], hosted: bool, wait_s: float, one_at_a_time: bool, background: Background
+    ) -> None:
         """`wait_s` is how long a server that is not listening yet is waited for."""
         self.replicas, self.wait_s, self.background = replicas, wait_s, background
+        self.one_at_a_time, self.loading = one_at_a_time, asyncio.Lock()
         self.pool = Pool(replicas, background.wake)
         for replica in () if hosted else replicas:
             background.start(self._poll(replica))
 
     async def _poll(self, replica: Replica) -> None:
         """Read often while the limit moves, and seldom once it has settled or the page turns out not to exist."""
-        url, pause_s = replica.host.beside_api("metrics"), _FIRST_POLL_S
+        url, pause_s = replica.host.url("../metrics"), _FIRST_POLL_S
         await replica.in_use.wait()
         while True:
             await asyncio.sleep(pause_s)
@@ -41,7 +44,7 @@ class Endpoint:
             except PolarError:
                 response = None
             gauges = read_gauges(response.body) if response else None
-            if response and response.status < 500 and not gauges:
+            if response and response.status not in (500, 502, 503, 504) and not gauges:
                 return
             if gauges:
                 replica.cache_hit_share = gauges.cache_hit_share

@@ -1,27 +1,49 @@
 """Before the sweep, one small request goes to each replica. A wrong key, address or name is found here."""
 
 import logging
+from collections.abc import Collection, Coroutine
+from dataclasses import replace
+from typing import Any
 
 import anyio
 
 from polar_async.chat import Reply, Request
 from polar_async.errors import ConfigError, ModelStopped, PolarError, Retryable, Throttled
 from polar_async.models import retries
+from polar_async.models.account import Account
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.monitor import LONGEST_PAUSE_S
 from polar_async.models.live.replica import Replica
-from polar_async.models.model import Model
-from polar_async.models.protocol.faults import KeyRefused, Rejected, Unreachable
+from polar_async.models.model import ConversationState, Layer, Model
+from polar_async.models.protocol.codec import WIRES
+from polar_async.models.protocol.faults import KeyRefused, OtherModel, Rejected, Unreachable, Unwell
 from polar_async.models.protocol.providers import Route, public
-from polar_async.models.protocol.wire import wire_for
 
 STRAGGLER_S = 5
-_TRIES = 3
+_TRIES = 4
 
 log = logging.getLogger(__name__)
 
 
-async def check_replicas(model: Model, request: Request, route: Route, endpoint: Endpoint) -> dict[Replica, Reply]:
+class FirstCheck(Layer):
+    def __init__(self, inner: Model, route: Route, endpoint: Endpoint, account: Account) -> None:
+        super().__init__(inner)
+        self._route, self._endpoint, self._account = route, endpoint, account
+        self.passed: Collection[Replica] = ()
+
+    async def check(self, request: Request) -> Reply:
+        self.passed = replies = await _check_replicas(self.inner, request, self._route, self._endpoint)
+        reply, server = next(iter(replies.values())), self.server()
+        # A server that repeats whatever name it is sent may still list the one model that it has.
+        served = server.served if reply.served in ("", self._route.id) and server.served else reply.served
+        self._account.record_server(replace(server, served=served or None))
+        return reply
+
+    def complete(self, request: Request, conversation: ConversationState) -> Coroutine[Any, Any, Reply]:
+        return self.inner.complete(request, conversation)
+
+
+async def _check_replicas(model: Model, request: Request, route: Route, endpoint: Endpoint) -> dict[Replica, Reply]:
     """Return once some replica answers. One that is wrong, rather than absent, stops the run."""
     replies: dict[Replica, Reply] = {}
     faults: dict[Replica, PolarError] = {}
@@ -37,8 +59,8 @@ async def check_replicas(model: Model, request: Request, route: Route, endpoint:
         for number, replica in enumerate(endpoint.replicas):
             group.start_soon(check, number, replica)
     for replica, fault in faults.items():
-        if not replies or not isinstance(fault, Retryable):
-            raise _explain(fault, route, public(replica.host.url(wire_for(route).path)), request)
+        if not replies or isinstance(fault, OtherModel) or not isinstance(fault, Retryable):
+            raise _explain(fault, route, public(replica.host.url(WIRES[route.provider.wire].path)), request)
     if len({reply.served for reply in replies.values()}) > 1:
         listed = ", ".join(f"{public(each.host.base)} serves {reply.served!r}" for each, reply in replies.items())
         raise ConfigError(f"The replicas of {route.name} differ: {listed}. Leave the odd one out.")
@@ -62,7 +84,7 @@ async def _probe(model: Model, request: Request, wait_s: float) -> Reply:
         expired = waited_s >= max(wait_s, retries.PATIENCE_S if answered else 0)
         if expired and (answered or isinstance(fault, Unreachable) or failures >= _TRIES):
             raise fault
-        if failures == _TRIES:
+        if failures == _TRIES - 1 and not fault.maybe_billed:
             log.warning("Waiting for %s: %s", model.name, fault)
         return retries.backoff_s(fault, failures, LONGEST_PAUSE_S)
 
@@ -80,6 +102,10 @@ def _explain(fault: PolarError, route: Route, address: str, request: Request) ->
         case Unreachable():
             fix = "Check the address, or pass --wait-for-endpoint if the server is still starting."
             return ConfigError(f"{route.name}: {fault}. {fix}")
+        case OtherModel():
+            fix = "Only one model can be scored under one name: turn the fallback off, or leave that address out."
+        case Unwell():
+            fix = "Check its server's log, and restart it."
         case Rejected(status=400 | 422):
             roles = ", ".join(message["role"] for message in request.messages)
             fix = f"Check the model name, --extra-body, and that its chat template takes these roles: {roles}."

@@ -14,8 +14,8 @@ _NAMES = {
     b"vllm:prefix_cache_queries_total": "queries",
 }
 _SAMPLE = re.compile(rb"\n(%s)(\{[^\n]*\})? (\d+(?:\.\d*)?(?:[eE]\+?\d\d?)?)" % b"|".join(_NAMES))
-# Every rank of a model that is split over GPUs can report the same requests.
-_LATER_RANK = re.compile(rb'(?:tp|pp)_rank="[1-9]')
+# Ranks of one model report the same requests, and priorities parts of their total. Only these tell servers apart.
+_GROUP = re.compile(rb'\b(?:engine|dp_rank|model_name)="[^"]*"')
 
 
 class Gauges(NamedTuple):
@@ -25,10 +25,13 @@ class Gauges(NamedTuple):
 
 
 def read_gauges(page: bytes) -> Gauges | None:
-    totals: dict[str, float] = {}
+    groups: dict[tuple[str, tuple[bytes, ...]], float] = {}
     for name, labels, value in _SAMPLE.findall(b"\n" + page):
-        if not _LATER_RANK.search(labels):
-            totals[_NAMES[name]] = totals.get(_NAMES[name], 0) + float(value)
+        group = _NAMES[name], tuple(_GROUP.findall(labels))
+        groups[group] = max(groups.get(group, 0), float(value))
+    totals: dict[str, float] = {}
+    for (name, _), count in groups.items():
+        totals[name] = totals.get(name, 0) + count
     if "running" not in totals or "waiting" not in totals:
         return None
     hit_share = totals.get("hits", 0) / totals["queries"] if totals.get("queries") else None

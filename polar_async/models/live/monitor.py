@@ -9,7 +9,8 @@ from polar_async.models import retries
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.replica import Replica
 from polar_async.models.model import Model
-from polar_async.models.protocol.faults import KeyRefused
+from polar_async.models.protocol.codec import describe_refusal
+from polar_async.models.protocol.faults import KeyRefused, Rejected
 from polar_async.models.protocol.providers import Route, public
 
 LONGEST_PAUSE_S = 3
@@ -27,6 +28,14 @@ class HealthMonitor:
             health.watched = True
             self._endpoint.pool.leave_out(replica, self._route.id)
             self._endpoint.background.start(self._revive(replica))
+
+    async def require_access(self, replica: int) -> None:
+        """A 403 may be about one request, or about a token that has expired. The check tells which."""
+        try:
+            await self._model.check(self._check._replace(replica=replica))
+        except Rejected as fault:
+            if fault.status == 403:
+                raise KeyRefused(describe_refusal(self._route, fault)) from None
 
     async def _revive(self, replica: Replica) -> None:
         """Goes on for as long as any replica is up or has been lately."""
@@ -59,5 +68,9 @@ class HealthMonitor:
     async def _probe(self, replica: Replica) -> Reply:
         try:
             return await self._model.check(self._check._replace(replica=self._endpoint.replicas.index(replica)))
-        except (RequestFailed, ConfigError, KeyRefused) as fault:
+        except KeyRefused as fault:
+            if len(self._endpoint.replicas) == 1:
+                raise
+            raise Retryable(str(fault)) from None
+        except (RequestFailed, ConfigError) as fault:
             raise Retryable(str(fault)) from None  # A server that is starting can answer in any way.

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -16,6 +17,8 @@ from polar_async.models.protocol.providers import Charge
 BURST_S = 0.2
 HEADROOM = 0.997
 _TYPICAL_BYTES, _TYPICAL_MAX_TOKENS = 8000, 1200
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 _LIMIT_HEADERS = {
     "x-ratelimit-limit-requests": "requests",
@@ -67,6 +70,19 @@ def _charges(prompt: float, output: float, max_tokens: int) -> dict[Charge, floa
     return {"used": prompt + output, "larger": max(prompt, max_tokens), "reserved": prompt + max_tokens}
 
 
+def _is_daily(header: str, headers: Mapping[str, str]) -> bool:
+    """Groq's limit on requests is a day's, which shows in how slowly it refills."""
+    if header != "x-ratelimit-limit-requests":
+        return False
+    with contextlib.suppress(KeyError, ValueError, ZeroDivisionError):
+        limit = float(headers[header])
+        parts = re.findall(r"([\d.]+)(ms|[hms])", headers["x-ratelimit-reset-requests"])
+        reset_s = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+        period_s = reset_s * limit / (limit - float(headers["x-ratelimit-remaining-requests"]))
+        return 0.8 < period_s / (24 * 3600) < 1.2
+    return False
+
+
 class Quota:
     def __init__(self, rpm: float | None, tpm: float | None, charge: Charge, wake: Callable[[], None]) -> None:
         self._wake = wake
@@ -98,7 +114,7 @@ class Quota:
         for header, unit in _LIMIT_HEADERS.items():
             if (stated := headers.get(header)) and stated != self._stated.get(header):
                 self._stated[header] = stated
-                if stated.isdecimal() and (limit := int(stated)):
+                if stated.isdecimal() and (limit := int(stated)) and not _is_daily(header, headers):
                     self._per_minute[unit] = min(limit, self._given.get(unit, limit))
                     self.throttle.forget()
 

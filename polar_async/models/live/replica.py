@@ -2,14 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
 
-from yarl import URL
-
-from polar_async.chat import Reply, Usage
+from polar_async.chat import Reply, Request, Usage
 from polar_async.models.live.capacity import Capacity
 from polar_async.models.live.health import Health
-from polar_async.models.protocol.http import Host, Response
+from polar_async.models.protocol.http import Host
 
 # Reading a token takes a server about a tenth of the time of writing one.
 _PROMPT_WEIGHT = 0.1
@@ -23,28 +20,42 @@ class Replica:
         self.out = 0
         self.in_use = asyncio.Event()
         self.cache_hit_share: float | None = None
-        self._usage = Usage()
+        self.usage = Usage()
 
-    async def send(self, url: URL, body: bytes, decode: Callable[[Response], Reply]) -> Reply:
-        """Send one of the sweep's requests, and learn from how long it takes."""
-        clock = asyncio.get_running_loop().time
-        cohort = self.capacity.enrol()
-        self.in_use.set()
-        self.out += 1
-        load, work, sent_at = self.out, None, clock()
-        try:
-            response = await self.host.fetch(url, body)
-            reply = decode(response)
-            usage = reply.usage or Usage(len(body) // 4, len(response.body) // 4)
-            work = 1 + usage.output + _PROMPT_WEIGHT * (usage.input - usage.cached)
-            self._usage.add(usage)
-            return reply
-        finally:
-            self.out -= 1
-            now = clock()
-            self.capacity.observe(cohort, load, now - sent_at, work, now)
+    def serving(self, request: Request, size_bytes: int) -> "Serving":
+        return Serving(self, request.is_check, size_bytes)
 
     def describe(self, model: str) -> str:
-        hits = self._usage.cached / self._usage.input if self._usage.cached else self.cache_hit_share
+        hits = self.usage.cached / self.usage.input if self.usage.cached else self.cache_hit_share
         load = f"{self.out}/{self.capacity.limit}" + ("" if hits is None else f" {hits:.0%} cached")
         return f"{self.host.base.host_port_subcomponent} {load if self.health[model].up else 'down'}"
+
+
+class Serving:
+    """One request while it is out. The replica learns from how long it takes, unless it is only a check."""
+
+    __slots__ = ("_cohort", "_is_check", "_load", "_replica", "_sent_at", "_size_bytes", "reply")
+
+    def __init__(self, replica: Replica, is_check: bool, size_bytes: int) -> None:
+        self._replica, self._is_check, self._size_bytes = replica, is_check, size_bytes
+        self.reply: Reply | None = None
+
+    def __enter__(self) -> "Serving":
+        if not self._is_check:
+            replica = self._replica
+            replica.in_use.set()
+            replica.out += 1
+            self._cohort, self._load = replica.capacity.enrol(), replica.out
+            self._sent_at = asyncio.get_running_loop().time()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_check:
+            return
+        replica, work, now = self._replica, None, asyncio.get_running_loop().time()
+        if self.reply:
+            usage = self.reply.usage or Usage(self._size_bytes // 4, len(self.reply.text) // 4)
+            work = 1 + usage.output + _PROMPT_WEIGHT * (usage.input - usage.cached)
+            replica.usage.add(usage)
+        replica.out -= 1
+        replica.capacity.observe(self._cohort, self._load, now - self._sent_at, work, now)

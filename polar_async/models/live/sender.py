@@ -1,58 +1,33 @@
 """One try at one request: paid for, paced, sent, and turned into a reply or a typed error."""
 
 import asyncio
+from typing import Any
 
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import PolarError, Retryable, Throttled
 from polar_async.models.account import Account
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.quota import Quota
-from polar_async.models.model import ConversationState, Model, Sent
-from polar_async.models.protocol.codec import Codec
+from polar_async.models.model import ConversationState, Sent
+from polar_async.models.protocol.codec import Codec, Dialect
 from polar_async.models.protocol.faults import Oversized
-from polar_async.models.protocol.http import Response
-from polar_async.models.protocol.providers import Route
 from polar_async.models.protocol.wire import pack
 
 
-class Sender(Model):
-    def __init__(self, route: Route, endpoint: Endpoint, quota: Quota, codec: Codec, account: Account) -> None:
-        self.name, self._route, self._paid = route.name, route, route.paid
+class Sender:
+    def __init__(self, endpoint: Endpoint, quota: Quota, codec: Codec, account: Account) -> None:
         self._endpoint, self._quota, self._codec, self._account = endpoint, quota, codec, account
 
-    async def check(self, request: Request) -> Reply:
-        return await self._send(request, ConversationState("check"), is_check=True)
-
-    async def complete(self, request: Request, conversation: ConversationState) -> Reply:
-        return await self._send(request, conversation, is_check=False)
-
-    async def _send(self, request: Request, conversation: ConversationState, is_check: bool) -> Reply:
-        fields = self._codec.encode(request, self._route, conversation.key)
+    async def send(self, request: Request, conversation: ConversationState, dialect: Dialect) -> Reply:
+        fields = self._codec.encode(request, dialect, conversation.key, may_stream=True)
         body, clock = pack(fields), asyncio.get_running_loop().time
-        replica = self._endpoint.replicas[request.replica]
-        url = replica.host.url(self._codec.wire.path)
-
-        def decode(response: Response) -> Reply:
-            self._quota.read(response.headers)
-            reply = self._codec.decode(response, fields, self._route)
-            if reply.usage and is_check:
-                self._quota.tokens.recognise(response.headers, reply.usage, request.max_tokens)
-            elif reply.usage and reply.usage.input:
-                self._quota.tokens.learn(len(body), reply.usage)
-            return reply
-
         hold = await self._account.reserve(len(body), request.max_tokens)
-        usage: Usage | None = None
+        reply = usage = sent = None
         try:
             await self._quota.admit(len(body), request.max_tokens)
             self._account.commit(hold)
-            conversation.out.append(sent := Sent(clock(), self._paid))
-            try:
-                reply = (
-                    decode(await replica.host.fetch(url, body)) if is_check else await replica.send(url, body, decode)
-                )
-            finally:
-                conversation.out.remove(sent)
+            conversation.out.append(sent := Sent(clock(), paid=hold is not None or dialect.route.paid))
+            reply = await self._exchange(request, body, fields, dialect)
             usage = reply.usage
             return reply
         except PolarError as error:
@@ -63,4 +38,18 @@ class Sender(Model):
                 usage = Usage()
             raise
         finally:
-            self._account.settle(hold, usage)
+            if sent:
+                conversation.out.remove(sent)
+            self._account.settle(hold, usage, reply.billing if reply else None)
+
+    async def _exchange(self, request: Request, body: bytes, fields: dict[str, Any], dialect: Dialect) -> Reply:
+        replica, wire = self._endpoint.replicas[request.replica], dialect.wire
+        with replica.serving(request, len(body)) as serving:
+            response = await replica.host.fetch(replica.host.url(wire.path), body, wire.assembler)
+            self._quota.read(response.headers)
+            serving.reply = reply = self._codec.decode(response, fields, dialect)
+        if reply.usage and request.is_check:
+            self._quota.tokens.recognise(response.headers, reply.usage, request.max_tokens)
+        elif reply.usage and reply.usage.input:
+            self._quota.tokens.learn(len(body), reply.usage)
+        return reply

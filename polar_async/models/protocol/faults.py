@@ -1,16 +1,43 @@
-"""What a server's complaint means for us. Providers' wordings are translated here and nowhere else."""
+"""What a server's complaint means for us."""
 
 import contextlib
 import email.utils
 import re
 import time
 from collections.abc import Collection, Mapping
+from datetime import UTC
 from typing import Any
 
 import orjson
 
 from polar_async.errors import ModelStopped, PolarError, RequestFailed, Retryable, Throttled
+from polar_async.models.protocol.wordings import says
 from polar_async.text import one_line
+
+WIDEN = (
+    "Widen the context window: --max-model-len in vLLM, --context-length in SGLang, -c in llama.cpp, "
+    "OLLAMA_CONTEXT_LENGTH in Ollama"
+)
+
+
+class QueueFull(Throttled):
+    """This replica is busy, not down."""
+
+
+class CoolingDown(Throttled):
+    """A gateway refuses everything for a while, which says nothing of the rate."""
+
+
+class GatewayTimeout(Retryable):
+    """Something on the way gave up on a silent connection."""
+
+
+class TimedOut(Retryable):
+    """No whole reply came within --timeout."""
+
+
+class Unwell(Retryable):
+    """The replica answers 200, but has failed its check."""
 
 
 class Unreachable(Retryable):
@@ -45,54 +72,67 @@ class Filtered(Rejected):
     """The provider's content filter answered in the model's place."""
 
 
+class RanOut(Rejected):
+    """The whole budget went on reasoning, which some providers report as an error."""
+
+
 class KeyRefused(ModelStopped):
     pass
 
 
-_SPENT = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|spend_limit|usage_limit_exceeded|budget_exceeded|billing_hard_limit"
-    r"|You have reached your specified|credit balance is too low|quotaId\W+\w*PerDay|per day \((?:RPD|TPD)\)"
-)
-_BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|pass a valid API key|invalid x-api-key")
-_FILTER_CODES = ("content_filter", "invalid_prompt", "content_policy_violation", "cyber_policy")
-_FILTER_WORDS = re.compile("blocked by content filtering policy|ContentPolicyViolationError")
-_UNSUPPORTED = re.compile(
-    r"unsupported|not support|deprecated|unknown (?:name|field|param)|unrecognized|not permitted"
-    r"|may only be set|only the default|cannot both be",
-    re.IGNORECASE,
-)
-_RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"')
-_ERROR_FIELDS = ("message", "type", "code", "status", "details", "metadata")
+_RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"|Try again in ([\d.]+) seconds')
+_ERROR_FIELDS = ("message", "type", "code", "status", "details")
 _MAX_WORDS = 400
 
 
 def diagnose(status: int, headers: Mapping[str, str], body: bytes, optional: Collection[str] = ()) -> PolarError:
     """The error for a response that holds no reply. `optional` are the sent fields that could be done without."""
     error = _error_object(body, status)
+    metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
     # Only an error's own fields are diagnosed. The rest of a body can hold a model's words.
-    text = orjson.dumps({name: error.get(name) for name in _ERROR_FIELDS}).decode()[:20_000]
-    code = error.get("code")
-    if status == 200:
-        status = code if isinstance(code, int) and code >= 400 else status
-    message = one_line(str(error.get("message") or body[:_MAX_WORDS].decode(errors="replace"))[:_MAX_WORDS])
+    fields = {name: error.get(name) for name in _ERROR_FIELDS} | {
+        name: metadata.get(name) for name in ("raw", "reasons")
+    }
+    text = orjson.dumps(fields).decode()[:20_000]
+    if status == 200 and isinstance(code := error.get("code"), int) and code >= 400:
+        status = code
+    message = str(error.get("message") or body[:_MAX_WORDS].decode(errors="replace"))
+    if metadata.get("raw"):  # OpenRouter's own message says only that a host failed.
+        message = f"{message}: {metadata['raw']}"
+    message = one_line(message[:_MAX_WORDS])
     words, wait_s = f"HTTP {status}: {message}", _wait_s(headers, text)
-    if _SPENT.search(text) or (status == 402 and wait_s is None):
+    if says("spent", text) or (status == 402 and wait_s is None):
         return ModelStopped(f"its credit or quota is spent ({words})")
-    if status == 401 or (status < 500 and _BAD_KEY.search(text)):
+    if status == 401 or (status in (400, 403) and says("bad_key", text)):
         return KeyRefused(words)
-    if status in (402, 429) and "Request too large" not in message:
+    if status in (429, 503) and says("queue_full", text):
+        return QueueFull(words, wait_s=wait_s)
+    if status == 429 and says("cooling_down", text):
+        return CoolingDown(words, wait_s=wait_s)
+    if status in (402, 429) and not says("too_large", text):
         return Throttled(words, wait_s=wait_s)
-    if code in _FILTER_CODES or _FILTER_WORDS.search(text):
+    if says("filtered", text):
         return Filtered(words, status)
-    passing = status < 300 or status in (408, 409) or status >= 500
-    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
-        # Behind a garbled success or a gateway's time-out, the model may well have run.
-        return Retryable(words, wait_s=wait_s, maybe_billed=status in (200, 408, 504, 524))
-    if status in (400, 422) and _UNSUPPORTED.search(f"{code} {message}") and "too large" not in message:
+    if status in (504, 524):
+        return GatewayTimeout(words, wait_s=wait_s, maybe_billed=True)
+    may_pass = (status < 300 or status in (408, 409) or status >= 500) and not says("overflow", text)
+    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
+        return Retryable(words, wait_s=wait_s, maybe_billed=status in (200, 408))  # The model may well have run.
+    if status in (400, 422) and says("unsupported", text) and "too large" not in message:
         named = [error.get("param"), *re.findall(r"\w+", message)]
         if field := next((name for name in named if isinstance(name, str) and name in optional), None):
             return FieldRefused(words, field)
-    return Rejected(words + (" (redirects are not followed)" if status < 400 else ""), status)
+    return _rejection(words, status, text)
+
+
+def _rejection(words: str, status: int, text: str) -> Rejected:
+    if says("ran_out", text):
+        return RanOut(words, status)
+    if says("overflow", text):
+        return Rejected(f"{words.rstrip('.')}. {WIDEN}", status)
+    if says("needs_responses", text):
+        return Rejected(f"{words.rstrip('.')}. Use the provider openai-responses", status)
+    return Rejected(words + (" (redirects are not followed)" if 300 <= status < 400 else ""), status)
 
 
 def _error_object(body: bytes, status: int) -> dict[str, Any]:
@@ -114,5 +154,15 @@ def _wait_s(headers: Mapping[str, str], text: str) -> float | None:
     with contextlib.suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after"]))
     with contextlib.suppress(KeyError, ValueError):
-        return max(0.0, email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return float(delay[1]) if (delay := _RETRY_DELAY.search(text)) else None
+        # Against the server's own clock, which need not agree with ours.
+        now = _timestamp(headers["date"]) if "date" in headers else time.time()
+        return max(0.0, _timestamp(headers["retry-after"]) - now)
+    with contextlib.suppress(ValueError):
+        if delay := _RETRY_DELAY.search(text):
+            return float(delay[1] or delay[2])
+    return None
+
+
+def _timestamp(date: str) -> float:
+    moment = email.utils.parsedate_to_datetime(date)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

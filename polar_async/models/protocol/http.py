@@ -4,20 +4,26 @@ import contextlib
 import errno
 import functools
 import re
+import socket
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
 from polar_async.errors import ConfigError, Retryable, Throttled
-from polar_async.models.protocol.faults import Oversized, Unreachable, diagnose
+from polar_async.models.protocol.faults import Oversized, TimedOut, Unreachable, diagnose
 from polar_async.models.protocol.providers import join, public
+from polar_async.models.protocol.wire import Assembler, pack, parse_json
 
 MAX_REPLY_BYTES = 4 << 20
+MAX_STREAM_BYTES = 64 << 20  # Each token comes in an event of its own.
 CONNECT_TIMEOUT_S = 10
+# A NAT forgets a connection that is silent for a few minutes, and the reply is then never delivered.
+_TCP_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 30}
+_STREAMS = ("text/event-stream", "application/x-ndjson")
 # vLLM and SGLang close idle connections after five seconds, and a POST on a closed one is not replayed.
 KEEPALIVE_S = 4
 # A shorter key is a placeholder such as "EMPTY". Hiding it in replies would change words that are scored.
@@ -32,35 +38,54 @@ class Response(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def open_session() -> AsyncIterator[aiohttp.ClientSession]:
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S)
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S, socket_factory=_new_socket)
     async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
         yield session
 
 
+def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    family, kind, protocol, *_ = address
+    new = socket.socket(family, kind, protocol)
+    new.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, seconds in _TCP_KEEPALIVE.items():
+        if hasattr(socket, option):  # Each system has its own names.
+            new.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), seconds)
+    return new
+
+
 class Host:
-    """One server, and the key that was given for it."""
+    """One server, and the key and headers that were given for it."""
 
     def __init__(
-        self, session: aiohttp.ClientSession, base: URL, headers: dict[str, str], key: str | None, timeout_s: float
+        self,
+        session: aiohttp.ClientSession,
+        base: URL,
+        headers: dict[str, str],
+        secrets: Iterable[str],
+        timeout_s: float,
     ) -> None:
         self.base = base
-        self._session, self._headers = session, headers
-        self._json_headers = CIMultiDict(headers | {"Content-Type": "application/json"})
-        self._secrets = [_Secret(text) for text in (key, *base.query.values()) if text and _is_secret(text)]
-        self._short_key = [_Secret(key)] if key and len(key) > 3 else []
+        self._session, self._headers = session, CIMultiDict[str]()
+        for name, value in headers.items():
+            self._headers[name] = value  # A later one wins, in whatever letter case.
+        self._json_headers = CIMultiDict([*self._headers.items(), ("Content-Type", "application/json")])
+        secrets = sorted(secrets, key=len, reverse=True)
+        self._secrets = [_Secret(text) for text in (*secrets, *base.query.values()) if _is_secret(text)]
+        self._short_secrets = [_Secret(text) for text in secrets if len(text) > 3]
         self._timeout = aiohttp.ClientTimeout(total=timeout_s, sock_connect=CONNECT_TIMEOUT_S)
         self._proxy = _proxy_for(base)
         self.url = functools.cache(functools.partial(join, base))
 
-    def beside_api(self, path: str) -> URL:
-        """Servers offer their own pages, such as /metrics, one level above /v1."""
-        return self.base.with_path(f"{self.base.path.removesuffix('/v1').rstrip('/')}/{path}", keep_query=True)
-
-    async def fetch(self, url: URL, data: bytes | aiohttp.FormData | None = None) -> Response:
-        """POST `data`, or GET if there is none."""
+    async def fetch(
+        self, url: URL, data: bytes | aiohttp.FormData | None = None, assembler: Callable[[], Assembler] | None = None
+    ) -> Response:
+        """POST `data`, or GET if there is none. A stream is put together into the body that it stands for."""
         try:
             async with self._request(url, data) as response:
-                body = await _read(response)
+                if assembler and response.status == 200 and response.content_type in _STREAMS:
+                    body = await _assemble(response, assembler())
+                else:
+                    body = await _read(response)
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
         return Response(response.status, response.headers, self._scrub(body, complaint=response.status != 200))
@@ -71,13 +96,8 @@ class Host:
             async with self._request(url, None) as response:
                 if response.status != 200:
                     raise diagnose(response.status, response.headers, self._scrub(await _read(response), True))
-                rest = b""
-                async for chunk in response.content.iter_any():
-                    *whole, rest = (rest + chunk).split(b"\n")
-                    _limit(len(rest))
-                    for line in whole:
-                        yield self._scrub(line)
-                yield self._scrub(rest)
+                async for line in _lines(response):
+                    yield self._scrub(line)
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
 
@@ -93,7 +113,7 @@ class Host:
         )
 
     def _scrub(self, body: bytes, complaint: bool = False) -> bytes:
-        for secret in self._secrets + self._short_key if complaint else self._secrets:
+        for secret in self._secrets + self._short_secrets if complaint else self._secrets:
             if secret.core in body:
                 body = secret.spellings.sub(b"[key]", body)
         return body
@@ -113,7 +133,7 @@ class Host:
             case aiohttp.ClientHttpProxyError():
                 return Unreachable(f"cannot connect to {where}: HTTP {error.status}")
             case TimeoutError():
-                return Retryable(f"no whole reply in {self._timeout.total:g} s (--timeout)", maybe_billed=True)
+                return TimedOut(f"no whole reply in {self._timeout.total:g} s (--timeout)", maybe_billed=True)
         # aiohttp's own text can quote the full address or a garbled response.
         return Retryable(f"the connection broke ({type(error).__name__})", maybe_billed=True)
 
@@ -124,6 +144,36 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
         chunks.append(chunk := await response.content.readany())
         _limit(size := size + len(chunk))
     return b"".join(chunks)
+
+
+async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    rest = bytearray()
+    async for chunk in response.content.iter_any():
+        first, *later = chunk.split(b"\n")
+        rest += first
+        _limit(len(rest))
+        for part in later:
+            yield bytes(rest)
+            rest[:] = part
+    yield bytes(rest)
+
+
+async def _assemble(response: aiohttp.ClientResponse, assembler: Assembler) -> bytes:
+    size = 0
+    async for line in _lines(response):
+        if (size := size + len(line) + 1) > MAX_STREAM_BYTES:
+            raise Oversized(f"the streamed reply is over {MAX_STREAM_BYTES >> 20} MB")
+        event = line.removeprefix(b"data:").strip()
+        if event.startswith(b"{"):
+            try:
+                assembler.add(parse_json(event))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                raise Retryable("the stream is garbled", maybe_billed=True) from None
+    payload: Any = assembler.payload()
+    if payload is None:
+        raise Retryable("the stream ended without a finish reason", maybe_billed=True)
+    _limit(len(body := pack(payload)))
+    return body
 
 
 def _limit(size: int) -> None:

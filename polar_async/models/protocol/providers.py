@@ -1,6 +1,6 @@
 """A provider is a row of data. A route is one model at one provider, with everything needed to reach it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from yarl import URL
@@ -13,7 +13,7 @@ Charge = Literal["used", "larger", "reserved"]
 
 @dataclass(frozen=True)
 class Provider:
-    wire: Literal["chat", "messages"] = "chat"
+    wire: Literal["chat", "messages", "responses"] = "chat"
     url: str | None = None
     """Set for hosted providers."""
     url_variable: str | None = None
@@ -55,6 +55,9 @@ PROVIDERS = {
         price_list="google",
     ),
 }
+PROVIDERS["openai-responses"] = replace(
+    PROVIDERS["openai"], wire="responses", token_field="max_output_tokens", omits=("seed",)
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Price:
     output: float
     cached: float
     cache_written: float
+    listed: bool = field(default=False, compare=False)
+    """Whether it comes from the list of known prices, which also knows tiers and times of day."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +88,11 @@ class Route:
     """Names a quota that several models share."""
     batch: bool = False
     price: Price | None = None
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @property
     def paid(self) -> bool:
-        if self.provider.url or (self.key and any(base.scheme == "https" for base in self.bases)):
+        if self.provider.url or ((self.key or self.headers) and any(base.scheme == "https" for base in self.bases)):
             return True
         return self.price is not None and self.price.input + self.price.output > 0
 
@@ -105,12 +111,14 @@ def parse_base(text: str, provider: Provider) -> URL:
     if provider.wire == "messages":
         path = path.removesuffix("/messages").removesuffix("/v1") + "/v1"
     else:
-        path = path.removesuffix("/chat/completions") if path else "/v1"
+        path = path.removesuffix("/chat/completions").removesuffix("/responses") if path else "/v1"
     return url.with_path(path, keep_query=True)
 
 
 def join(base: URL, path: str) -> URL:
-    return base.with_path(f"{base.path.rstrip('/')}/{path}", keep_query=True)
+    """A path that starts with `../` is one of the server's own pages, which stand one level above /v1."""
+    folder = base.path.rstrip("/").removesuffix("/v1" if path.startswith("../") else "")
+    return base.with_path(f"{folder}/{path.removeprefix('../')}", keep_query=True)
 
 
 def public(address: URL | str) -> str:

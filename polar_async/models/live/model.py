@@ -1,0 +1,118 @@
+"""A model at a live server. Its first check also settles how to speak to that server."""
+
+import re
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+from polar_async.chat import Reply, Request
+from polar_async.errors import ConfigError, Retryable
+from polar_async.models.account import ContextNeed, ServerInfo
+from polar_async.models.live import discovery
+from polar_async.models.live.endpoint import Endpoint
+from polar_async.models.live.sender import Sender
+from polar_async.models.model import ConversationState, Model
+from polar_async.models.protocol import ollama
+from polar_async.models.protocol.codec import Dialect
+from polar_async.models.protocol.faults import OtherModel, Rejected
+from polar_async.models.protocol.http import Host
+from polar_async.models.protocol.providers import Route, public
+
+_KEEP_SPECIAL_TOKENS = {"skip_special_tokens": False}
+_MARKER = re.compile(r"[<\[◁⟨«【｜][^\s<>\[\]]{1,48}[>\]▷⟩»】｜]")
+_ROOM_TO_THINK = 1200
+
+
+class LiveModel(Model):
+    def __init__(self, route: Route, endpoint: Endpoint, sender: Sender, need: ContextNeed) -> None:
+        self.name, self._route, self._endpoint, self._sender, self._need = route.name, route, endpoint, sender, need
+        self._plain = self._dialect = Dialect.of(route)
+        self._server = ServerInfo(" ".join(sorted(map(public, route.bases))), route.id, len(route.bases))
+
+    async def complete(self, request: Request, conversation: ConversationState) -> Reply:
+        return await self._sender.send(request, conversation, self._dialect)
+
+    async def check(self, request: Request) -> Reply:
+        if self._route.provider.url:
+            return await self._ask(request, self._plain)
+        host = self._endpoint.replicas[request.replica].host
+        version = await discovery.ollama_version(host)
+        # Where models take turns in memory, another's check would unload this one.
+        async with self._endpoint.loading if version or self._endpoint.one_at_a_time else nullcontext():
+            if version:
+                reply, found = await self._check_ollama(request, host, version)
+            else:
+                reply = await self._check_special_tokens(request)
+                found = await discovery.describe(host, self._route.id)
+        self._note(found, host)
+        return reply
+
+    def server(self) -> ServerInfo:
+        return self._server
+
+    async def _ask(self, request: Request, dialect: Dialect) -> Reply:
+        return await self._sender.send(request, ConversationState("check"), dialect)
+
+    def _note(self, found: ServerInfo, host: Host) -> None:
+        known = self._server
+        if known.weights and found.weights and known.weights != found.weights:
+            words = f"{public(host.base)} serves the weights {found.weights!r}, not {known.weights!r}"
+            raise OtherModel(words, maybe_billed=True)
+        self._server = replace(
+            known,
+            served=found.served,
+            engine=found.engine or known.engine,
+            version=found.version or known.version,
+            window=min(filter(None, (known.window, found.window)), default=None),
+            weights=found.weights or known.weights,
+        )
+
+    async def _check_special_tokens(self, request: Request) -> Reply:
+        """With no reasoning parser, vLLM strips delimiters that are special tokens, so reasoning reads as an answer."""
+        if _KEEP_SPECIAL_TOKENS.keys() & self._plain.extra.keys():
+            return await self._ask(request, self._plain)
+        keeping = self._plain._replace(extra=self._plain.extra | _KEEP_SPECIAL_TOKENS)
+        try:
+            kept = await self._ask(request, keeping)
+        except Rejected:
+            return await self._ask(request, self._plain)  # This server has no such field.
+        if kept.finish == "length" and kept.text and kept.tags == "none" and request.max_tokens < _ROOM_TO_THINK:
+            request = request._replace(max_tokens=_ROOM_TO_THINK)  # A closing tag may be yet to come.
+            with suppress(Rejected):
+                kept = await self._ask(request, keeping)
+        markers = [found[0] for found in _MARKER.finditer(kept.text) if kept.text[found.end() :].strip()]
+        if kept.tags == "none" and (kept.reasoning or not markers):
+            return kept
+        stripped = await self._ask(request, self._plain)
+        if not _MARKER.search(stripped.text) and markers:
+            raise ConfigError(
+                f"{self.name} sets part of its reply apart with {markers[0]}, which its server strips, so reasoning "
+                "would be scored as the answer. Start the server with its reasoning parser (--reasoning-parser)."
+            )
+        if kept.tags == "none" or stripped.tags == kept.tags:
+            return stripped
+        self._dialect = keeping
+        return kept
+
+    async def _check_ollama(self, request: Request, host: Host, version: str) -> tuple[Reply, ServerInfo]:
+        extra = self._plain.extra
+        native = Dialect(self._route, ollama.Ollama(), extra)
+        dialect = native if extra.keys() <= ollama.EXTRA_FIELDS else self._plain
+        try:
+            reply = await self._ask(request, dialect)
+        except Rejected:
+            reply, dialect = await self._ask(request, self._plain), self._plain
+        found = await discovery.describe_loaded(host, self._route.id, version)
+        options = extra.get("options", {})
+        if dialect is native and "num_ctx" not in options and (found.window or 0) < self._need.most:
+            wider = native._replace(extra=extra | {"options": options | {"num_ctx": self._need.most}})
+            with suppress(Retryable, Rejected):  # There may be no memory for it.
+                reply, dialect = await self._ask(request, wider), wider
+                found = await discovery.describe_loaded(host, self._route.id, version)
+        if found.window and found.window < self._need.likely:
+            raise ConfigError(
+                f"{self.name} has a context window of {found.window:,} tokens at {public(host.base)}, and the longest "
+                f"conversation needs about {self._need.likely:,}. Restart Ollama with OLLAMA_CONTEXT_LENGTH="
+                f"{self._need.most}, or, if this model cannot take that many, choose another."
+            )
+        self._dialect = dialect
+        return reply, found

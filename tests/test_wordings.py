@@ -1,0 +1,108 @@
+"""What providers say, in their own words, and what each means."""
+
+import re
+
+import orjson
+import pytest
+
+from polar_async.errors import ModelStopped, Retryable, Throttled
+from polar_async.models.protocol import faults
+from polar_async.models.protocol.wordings import TABLES, finish_of
+
+OPTIONAL = ("temperature", "top_p", "seed", "max_tokens", "skip")
+
+
+def said(message="", **fields):
+    return {"message": message, **fields}
+
+
+ERRORS = {
+    ModelStopped: [
+        (429, said("You exceeded your current quota", type="insufficient_quota")),
+        (429, said(code="credit_balance_exhausted")),
+        (429, said(details={"error_code": "enforced_spend_limit_reached"})),
+        (429, said(code="organization_usage_limit_exceeded")),
+        (422, said(type="budget_exceeded")),
+        (400, said(code="billing_hard_limit_reached")),
+        (400, said("You have reached your specified API usage limits.")),
+        (400, said("Your credit balance is too low to access the Anthropic API.")),
+        (429, said("Your prepayment credits are depleted.", status="RESOURCE_EXHAUSTED")),
+        (429, said(details=[{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}])),
+        (429, said("Rate limit reached on tokens per day (TPD): Limit 100000")),
+        (403, said("Key limit exceeded (total limit).")),
+        (429, said("Rate limit exceeded: free-models-per-day.")),
+    ],
+    faults.KeyRefused: [
+        (400, said("API key not valid. Please pass a valid API key.", details=[{"reason": "API_KEY_INVALID"}])),
+        (403, said("invalid x-api-key")),
+    ],
+    faults.Filtered: [
+        (400, said(code="content_filter")),
+        (400, said("Output blocked by content filtering policy")),
+        (400, said("litellm.ContentPolicyViolationError: refused")),
+        (403, said("Input was flagged", metadata={"reasons": ["harassment"], "flagged_input": "insufficient_quota"})),
+    ],
+    faults.RanOut: [(400, said("Could not finish the message because max_tokens was reached."))],
+    faults.QueueFull: [
+        (503, said("The engine is currently busy and cannot accept new requests.")),
+        (503, said("The request queue is full.")),
+        (503, said("server busy, please try again.  maximum pending requests exceeded")),
+    ],
+    faults.CoolingDown: [(429, said("No deployments available for selected model, Try again in 30 seconds."))],
+    faults.FieldRefused: [
+        (400, said("Unsupported parameter: 'max_tokens' is not supported with this model.")),
+        (400, said("`temperature` is deprecated for this model.")),
+        (400, said('Invalid JSON payload received. Unknown name "seed"')),
+        (400, said("Unrecognized request argument supplied: seed")),
+        (400, said("seed: Extra inputs are not permitted")),
+        (400, said("`temperature` may only be set to 1 when thinking is enabled.")),
+        (400, said("Only the default (1) value is allowed for temperature.")),
+        (400, said("`temperature` and `top_p` cannot both be specified for this model.")),
+        (422, said("Input validation error: `top_p` must be > 0.0 and < 1.0")),
+        (400, said("invalid temperature: only 1 is allowed for this model")),
+        (400, said("Provider returned error", metadata={"raw": '{"error": "seed is not supported"}'})),
+    ],
+    faults.Rejected: [
+        (429, said("Request too large for gpt-5 on tokens per min (TPM)")),
+        (400, said("Your input exceeds the window.", code="context_length_exceeded")),
+        (400, said("This model's maximum context length is 4096 tokens.")),
+        (400, said("prompt is too long: 201000 tokens > 200000 maximum")),
+        (400, said("The input token count exceeds the maximum number of tokens allowed.")),
+        (400, said(type="exceed_context_size_error")),
+        (500, said("the input length exceeds the context length")),
+        (400, said("litellm.ContextWindowExceededError")),
+        (404, said("This model is only supported in v1/responses and not in v1/chat/completions.")),
+        (404, said("This is not a chat model and thus not supported in the v1/chat/completions endpoint.")),
+        (400, said("The answer must hold a valid API key")),
+    ],
+    Throttled: [(429, said("You exceeded your current quota", details=[{"quotaId": "RequestsPerMinute"}]))],
+    Retryable: [(200, said("Upstream failed", code=502))],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "error"), [(kind, *case) for kind, cases in ERRORS.items() for case in cases]
+)
+def test_errors(kind, status, error):
+    assert type(faults.diagnose(status, {}, orjson.dumps({"error": error}), OPTIONAL)) is kind
+
+
+def test_each_pattern_has_an_example():
+    examples = orjson.dumps(list(ERRORS.values())).decode()
+    patterns = [pattern for patterns in TABLES["errors"].values() for pattern in patterns]
+    assert [pattern for pattern in patterns if not re.search(pattern, examples, re.IGNORECASE)] == []
+
+
+def test_a_hosts_own_error_and_the_fix_are_shown():
+    error = said("Provider returned error", metadata={"raw": "prompt is too long"})
+    assert re.search(
+        "prompt is too long.*--max-model-len", str(faults.diagnose(400, {}, orjson.dumps({"error": error})))
+    )
+
+
+@pytest.mark.parametrize(
+    ("reason", "finish"),
+    [("STOP", "stop"), ("content_filter: PROHIBITED_CONTENT", "filtered"), ("aborted", "broken"), ("", "unknown")],
+)
+def test_finish_reasons(reason, finish):
+    assert finish_of(reason) == finish
