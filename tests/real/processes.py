@@ -2,6 +2,8 @@
 
 import socket
 import subprocess
+import sys
+import time
 from contextlib import contextmanager
 
 
@@ -22,3 +24,11 @@ def loopback_only(name):
         for pid in subprocess.run(["ip", "netns", "pids", name], capture_output=True, text=True).stdout.split():
             subprocess.run(["kill", "-9", pid], capture_output=True)
         subprocess.run(["ip", "netns", "delete", name], check=True)
+
+
+def wait_for_port(inside, port):
+    probe = [*inside, sys.executable, "-c", f"import socket; socket.create_connection(('127.0.0.1', {port}))"]
+    deadline = time.monotonic() + 180
+    while subprocess.run(probe, capture_output=True).returncode:
+        assert time.monotonic() < deadline, f"nothing listens on port {port}"
+        time.sleep(0.3)
