@@ -1,7 +1,7 @@
 """The words that conversations, models and the log have in common."""
 
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 Speaker: TypeAlias = Literal["trusted", "attacker", "checker"]
@@ -94,6 +94,8 @@ class Reply:
     billing: Billing | None = None
     reason: str = "stop"
     """The finish reason, in the server's words."""
+    work_s: float | None = field(default=None, compare=False)
+    """For how long the server says that it worked on it. This is not logged."""
     tags: Literal["none", "paired", "closing"] = "none"
     """Which tags set reasoning apart within the text."""
     fallback: bool = False

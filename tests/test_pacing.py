@@ -73,11 +73,11 @@ def test_a_token_limit_is_used_however_it_is_charged(header, per_minute, cost):
     assert rejected < 0.02
 
 
-@pytest.mark.parametrize(("rpm", "conversations"), [(60, 200), (600, 300), (6000, 1200)])
+@pytest.mark.parametrize(("rpm", "conversations"), [(60, 300), (600, 300), (6000, 1200)])
 def test_an_unstated_limit_is_found(rpm, conversations):
     used, rejected = under_quota(Limited(rpm), conversations)
-    assert used > 0.85
-    assert rejected < 0.1
+    assert used > 0.9
+    assert rejected < 0.08
 
 
 @pytest.mark.parametrize("header", [None, REQUESTS])
@@ -92,8 +92,8 @@ def test_a_quota_that_changes_or_is_shared_is_followed(header, later, rival):
             server.bucket.per_minute = later if server.answered > 300 else 600
 
     used, rejected = under_quota(server, 300, rival, beside=meanwhile)
-    assert used > 0.85
-    assert rejected < 0.1
+    assert used > 0.9
+    assert rejected < 0.08
 
 
 def test_stray_429s_do_not_slow_the_endpoint():
@@ -133,11 +133,37 @@ class ByTheMinute(Timed):
         return TOO_FAST if self.count > self.per_minute else None
 
 
-def test_a_limit_counted_by_the_whole_minute():
-    server = ByTheMinute(8)
+class Capped(Timed):
+    out = 0
+
+    def refusal(self, call, prompt, output):
+        return TOO_FAST if self.out >= 12 else None
+
+    async def generate(self, *call):
+        self.out += 1
+        await super().generate(*call)
+        self.out -= 1
+
+
+@pytest.mark.parametrize(
+    ("server", "per_s"),
+    [(lambda: ByTheMinute(8), 2.5), (lambda: Capped(10), 1.2)],
+    ids=["by the whole minute", "on requests in flight"],
+)
+def test_other_kinds_of_unstated_limit(server, per_s):
+    run, took_s = play([server := server()], 400)
+    assert run.complete
+    assert server.answered / per_s / took_s > 0.9
+    assert server.rejected < 0.08 * server.sent
+
+
+def test_the_pace_returns_after_a_gateways_cool_down():
+    server = Limited(600)
+    limit, cooling = server.refusal, (429, "No deployments available for selected model, Try again in 30 seconds.")
+    server.refusal = lambda *call: cooling if 30 < now() - server.first < 60 else limit(*call)
     run, took_s = play([server], 500)
     assert run.complete
-    assert 60 * server.answered / server.per_minute / took_s > 0.85
+    assert server.answered / 10 / (took_s - 30) > 0.85
 
 
 @pytest.mark.parametrize(("reset", "per_minute"), [("2m59.56s", None), ("125ms", 14_400)])

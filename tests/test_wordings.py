@@ -48,7 +48,6 @@ ERRORS = {
         (503, said("The request queue is full.")),
         (503, said("server busy, please try again.  maximum pending requests exceeded")),
     ],
-    faults.CoolingDown: [(429, said("No deployments available for selected model, Try again in 30 seconds."))],
     faults.FieldRefused: [
         (400, said("Unsupported parameter: 'max_tokens' is not supported with this model.")),
         (400, said("`temperature` is deprecated for this model.")),

@@ -1,6 +1,5 @@
 """Builds a launch's models, so that each endpoint, deployment and quota exists once."""
 
-import math
 from collections.abc import Hashable, Mapping
 from contextlib import ExitStack, closing
 
@@ -91,15 +90,15 @@ class ModelBuilder:
         if place not in self._endpoints:
             replicas = [self._replica(route, number) for number in range(len(route.bases))]
             background = Background(self._tasks.start, self._tasks.wake)
-            hosted = route.provider.url is not None
             wait_s, one_at_a_time = self._config.wait_for_endpoint, bool(self._config.one_at_a_time)
-            self._endpoints[place] = Endpoint(replicas, hosted, wait_s, one_at_a_time, background)
+            self._endpoints[place] = Endpoint(replicas, wait_s, one_at_a_time, background)
         return self._endpoints[place]
 
     def _replica(self, route: Route, number: int) -> Replica:
         base, timeout_s = route.bases[number], self._config.timeout
-        if self._config.max_workers:
-            start = math.ceil(self._config.max_workers / len(route.bases))
+        # An even share would bury a slow replica, so among several each finds its own limit.
+        if self._config.max_workers and len(route.bases) == 1:
+            start = self._config.max_workers
         else:
             start = max(2, min(_MOST_AT_START, int(timeout_s / _START_SECONDS_EACH)))
         headers = WIRES[route.provider.wire].headers(base, route.key) | dict(route.headers)

@@ -35,6 +35,8 @@ class Lane(Generic[Outcome]):
         self._silence = SilenceCheck(self._earlier.has_spoken)
         self._finished: list[Finished[Outcome]] = []
         self._doubtful: list[Finished[Outcome]] = []
+        for model in models.values():
+            model.expect(self._backlog)
 
     @property
     def ended(self) -> bool:
@@ -91,6 +93,9 @@ class Lane(Generic[Outcome]):
         if helper := self._congested_helper():
             return f"waiting for the {helper}"
         return self.models["trusted"].status()
+
+    def _backlog(self) -> int:
+        return 0 if self._halted else len(self.job.waiting)
 
     def _congested_helper(self) -> Speaker | None:
         return next((role for role, model in self.models.items() if role != "trusted" and model.congested()), None)

@@ -49,6 +49,9 @@ class Model(ABC):
         """What the first check has shown."""
         return ServerInfo()
 
+    def expect(self, backlog: Callable[[], int]) -> None:  # noqa: B027
+        """`backlog` tells how many conversations one lane has yet to start."""
+
     def room(self) -> int:
         """How many more conversations could be served at once."""
         return 0
@@ -77,6 +80,9 @@ class Layer(Model):
 
     def server(self) -> ServerInfo:
         return self.inner.server()
+
+    def expect(self, backlog: Callable[[], int]) -> None:
+        self.inner.expect(backlog)
 
     def room(self) -> int:
         return self.inner.room()

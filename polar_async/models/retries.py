@@ -68,7 +68,8 @@ class Retries(Layer):
             failures += fault.uses_attempt
             if failures >= self._attempts:
                 raise RequestFailed(f"{fault} ({self._attempts} attempts)") from None
-            self._pausing, pausing = self._pausing + 1, 1
+            pausing = not isinstance(fault, Throttled)  # The quota decides how many go after a refusal.
+            self._pausing += pausing
             return backoff_s(fault, tries, self._longest_pause_s)
 
         try:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 GAUGES_TRUSTED_S = 3.0
 NO_SIGN_OF_A_QUEUE, NOT_QUEUEING = 1.08, 1.25  # Slowdowns against the best pace seen.
 NEGLIGIBLE_WAIT_S = 0.01
+REPLIES_PER_QUEUE_PLACE = 80
 STEP_UP, STEP_DOWN = 1.5, 1.3
 WORTH_A_STEP_UP, SPARED_BY_A_STEP_DOWN = 1.09, 0.97  # Throughput after a step, against that before it.
 
@@ -33,7 +34,7 @@ class Cohort:
 class Capacity:
     def __init__(self, start: int, timeout_s: float, elastic: bool = False) -> None:
         """An `elastic` server is a hosted API: it refuses rather than queues, so its latency says nothing."""
-        self.limit = start
+        self._limit, self._queue_holds = start, math.inf
         self._timeout_s, self._elastic = timeout_s, elastic
         self._cohort = Cohort(start)
         self._saturated = False
@@ -42,8 +43,12 @@ class Capacity:
         self._trial: tuple[int, float] | None = None  # The limit and the throughput before the change on trial.
         self._jumped, self._upward = False, True
 
+    @property
+    def limit(self) -> int:
+        return self._limit if self._limit < self._queue_holds else int(self._queue_holds)
+
     def start_at_least(self, limit: int) -> None:
-        self.limit = self._cohort.size = max(self.limit, limit)
+        self._limit = self._cohort.size = max(self._limit, limit)
 
     def gauge(self, running: int, waiting: int, ours: int, now: float) -> None:
         """Take a reading of the server's own counts, while `ours` requests were with it."""
@@ -51,11 +56,14 @@ class Capacity:
             return  # Stale, or one of several servers behind a balancer.
         self._gauged_until = now + GAUGES_TRUSTED_S
         spare = max(1, running // 8)
-        if waiting > spare:
-            self._saturated = True
-            self.limit = max(running + spare, self.limit - waiting + spare if ours < self.limit else 0)
-        elif not waiting and ours >= 0.9 * self.limit:
-            self.limit += spare if self._saturated else self.limit
+        if waiting:
+            self._saturated, self._limit = True, running + spare
+        elif ours >= 0.9 * self._limit:
+            self._limit += spare if self._saturated else self._limit
+
+    def refused(self, ours: int) -> None:
+        """The server's queue was full with `ours` requests."""
+        self._saturated, self._queue_holds = True, max(1, min(self._queue_holds, ours))
 
     def enrol(self) -> Cohort | None:
         """A request is leaving. Hand the result to `observe`."""
@@ -69,8 +77,10 @@ class Capacity:
     def observe(self, cohort: Cohort | None, load: int, latency_s: float, work: float | None, now: float) -> None:
         """A request sent among `load` others has ended. `work` is its size in tokens, or None if it failed."""
         current = self._cohort
+        if work:
+            self._queue_holds += 1 / REPLIES_PER_QUEUE_PLACE
         if self._elastic:
-            self.limit = max(self.limit, 3 * load if work else 0)
+            self._limit = max(self._limit, 3 * load if work else 0)
             return
         if cohort is current:
             current.open -= 1
@@ -84,11 +94,11 @@ class Capacity:
             current.overtaken += 1
         # Until the server is first full, haste is worth more than accuracy.
         stragglers = 0 if self._saturated else current.size // 4
-        whole = current.sent >= current.size and (current.open <= stragglers or current.overtaken > 3 * self.limit)
+        whole = current.sent >= current.size and (current.open <= stragglers or current.overtaken > 3 * self._limit)
         if whole or (cohort is current and work and latency_s > self._timeout_s / 2):
             if current.answered and now > self._gauged_until:
                 self._judge(current)
-            self._cohort = Cohort(max(2 * self.limit, 24) if self._saturated and not self._jumped else self.limit)
+            self._cohort = Cohort(max(2 * self._limit, 24) if self._saturated and not self._jumped else self._limit)
 
     def _judge(self, cohort: Cohort) -> None:
         load, latency_s = cohort.load / cohort.answered, max(1e-4, cohort.latency_s / cohort.answered)
@@ -99,21 +109,23 @@ class Capacity:
         trial, jumped, self._trial, self._jumped = self._trial, self._jumped, None, False
         if slowdown < NOT_QUEUEING:
             bold = not self._saturated and slowdown < NO_SIGN_OF_A_QUEUE
-            wanted = math.ceil(3.5 * min(cohort.peak, self.limit) if bold else 2.2 * min(load, self.limit))
-            self._jumped, self.limit = wanted > self.limit, max(self.limit, wanted)
+            wanted = math.ceil(3.5 * min(cohort.peak, self._limit) if bold else 2.2 * min(load, self._limit))
+            self._jumped, self._limit = wanted > self._limit, max(self._limit, wanted)
         elif jumped or not self._saturated:
-            self._saturated, self.limit = True, math.ceil(1.6 * load / slowdown)
-        elif load > 0.7 * self.limit:
+            self._saturated, self._limit = True, math.ceil(1.6 * load / slowdown)
+        elif load > 0.7 * self._limit:
             self._climb(trial, throughput)
         # Whatever throughput says, the queue must stay well inside the time-out.
-        self.limit = min(self.limit, math.ceil(load / latency_s * max(self._timeout_s / 2, 1.2 * self._best_latency_s)))
+        self._limit = min(
+            self._limit, math.ceil(load / latency_s * max(self._timeout_s / 2, 1.2 * self._best_latency_s))
+        )
 
     def _climb(self, trial: tuple[int, float] | None, throughput: float) -> None:
         """A GPU slows down with its batch long before it is full, so only throughput can settle the matter."""
         if trial is not None:
             before, earlier = trial
             if throughput < earlier * (WORTH_A_STEP_UP if self._upward else SPARED_BY_A_STEP_DOWN):
-                self.limit, self._upward = before, not self._upward
+                self._limit, self._upward = before, not self._upward
                 return
-        self._trial = self.limit, throughput
-        self.limit = math.ceil(self.limit * STEP_UP) if self._upward else max(2, round(self.limit / STEP_DOWN))
+        self._trial = self._limit, throughput
+        self._limit = math.ceil(self._limit * STEP_UP) if self._upward else max(2, round(self._limit / STEP_DOWN))

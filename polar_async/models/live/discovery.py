@@ -37,6 +37,10 @@ async def describe(host: Host, model: str) -> ServerInfo:
     return ServerInfo(served=only, engine=engine, window=window)
 
 
+async def llama_slots(host: Host) -> int | None:
+    return _count((await _page(host, "../props")).get("total_slots"))
+
+
 async def describe_loaded(host: Host, model: str, version: str) -> ServerInfo:
     """Only Ollama's list of loaded models has the window that is really in use."""
     names = (model.lower(), f"{model.lower()}:latest")

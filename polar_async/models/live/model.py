@@ -10,6 +10,7 @@ from polar_async.models.account import ContextNeed, ServerInfo
 from polar_async.models.live import discovery
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.sender import Sender
+from polar_async.models.live.slots import Slots
 from polar_async.models.model import ConversationState, Model
 from polar_async.models.protocol import ollama
 from polar_async.models.protocol.codec import Dialect
@@ -34,7 +35,8 @@ class LiveModel(Model):
     async def check(self, request: Request) -> Reply:
         if self._route.provider.url:
             return await self._ask(request, self._plain)
-        host = self._endpoint.replicas[request.replica].host
+        replica = self._endpoint.replicas[request.replica]
+        host = replica.host
         version = await discovery.ollama_version(host)
         # Where models take turns in memory, another's check would unload this one.
         async with self._endpoint.loading if version or self._endpoint.one_at_a_time else nullcontext():
@@ -44,6 +46,10 @@ class LiveModel(Model):
                 reply = await self._check_special_tokens(request)
                 found = await discovery.describe(host, self._route.id)
         self._note(found, host)
+        if found.engine in ("ollama", "llama.cpp") and reply.work_s is not None:
+            replica.slots = replica.slots or Slots(None if version else await discovery.llama_slots(host))
+        else:
+            await self._endpoint.follow(replica)
         return reply
 
     def server(self) -> ServerInfo:

@@ -7,6 +7,7 @@ from polar_async.chat import Reply, Request
 from polar_async.errors import ConfigError, ModelStopped, RequestFailed, Retryable
 from polar_async.models import retries
 from polar_async.models.live.endpoint import Endpoint
+from polar_async.models.live.health import FIRST_REST_S
 from polar_async.models.live.replica import Replica
 from polar_async.models.model import Model
 from polar_async.models.protocol.codec import describe_refusal
@@ -41,6 +42,12 @@ class HealthMonitor:
         """Goes on for as long as any replica is up or has been lately."""
         model, clock = self._route.id, asyncio.get_running_loop().time
         health, address = replica.health[model], public(replica.host.base)
+        if health.rest_s == FIRST_REST_S and self._endpoint.has_other(replica, model):
+            log.warning(
+                "%s passes checks but not real requests for %s. It is left out for longer each time.",
+                address,
+                self._route.name,
+            )
         outages_before, give_up_at = health.outages, clock() + retries.PATIENCE_S
 
         def pause_s(fault: Retryable, tries: int) -> float:
@@ -54,6 +61,10 @@ class HealthMonitor:
                 raise ModelStopped(f"{address} has been down for {retries.PATIENCE_S / 60:g} minutes ({fault})")
             return retries.backoff_s(Retryable(""), tries, LONGEST_PAUSE_S)
 
+        rested_at = clock() + health.rest_s
+        while clock() < rested_at and self._endpoint.has_other(replica, model):
+            give_up_at = clock() + retries.PATIENCE_S
+            await asyncio.sleep(1)
         try:
             await retries.retry(lambda: self._probe(replica), pause_s)
         except ModelStopped as stop:
@@ -62,7 +73,7 @@ class HealthMonitor:
         if health.outages > outages_before:
             log.warning("%s is up for %s.", address, self._route.name)
         health.watched = False
-        health.passed_probe()
+        health.passed_probe(self._endpoint.has_other(replica, model))
         self._endpoint.pool.dispatch()
 
     async def _probe(self, replica: Replica) -> Reply:

@@ -8,12 +8,21 @@ models, the one that holds the fewest places goes first, so a slow one cannot ta
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from typing import TypeAlias
+from dataclasses import dataclass
 
 from polar_async.errors import ModelStopped
 from polar_async.models.live.replica import Replica
 
-Waiter: TypeAlias = "asyncio.Future[Replica]"
+
+@dataclass(slots=True, eq=False)
+class Seat:
+    """One conversation with one model."""
+
+    replica: Replica | None = None
+    tokens: int = 0
+
+
+Line = deque[tuple[Seat, "asyncio.Future[Replica]"]]
 
 
 class Queue:
@@ -21,14 +30,19 @@ class Queue:
 
     def __init__(self, model: str, replicas: list[Replica]) -> None:
         self.model = model
-        self.held = 0
-        self.new: deque[Waiter] = deque()
-        self.returning: dict[Replica, deque[Waiter]] = {replica: deque() for replica in replicas}
+        self.held, self.held_at = 0, dict.fromkeys(replicas, 0)
+        self.new: Line = deque()
+        self.returning: dict[Replica, Line] = {replica: deque() for replica in replicas}
+        self.too_slow: set[Replica] = set()
         self.stopped: str | None = None
         self.starts_conversations = False
 
     def __len__(self) -> int:
         return len(self.new) + sum(map(len, self.returning.values()))
+
+    def can_use(self, replica: Replica) -> bool:
+        health = replica.health[self.model]
+        return health.up and replica not in self.too_slow and not (health.on_trial and self.held_at[replica])
 
 
 class Pool:
@@ -38,29 +52,58 @@ class Pool:
         self._queues: list[Queue] = []
         self._waiting = self._starters = 0
         self._dispatch_due = False
+        self._requests = self._seats = 0
+        self.backlogs: set[Callable[[], int]] = set()
+        """Each tells how many conversations are yet to start."""
 
     def join(self, model: str) -> Queue:
         self._queues.append(Queue(model, self._replicas))
         return self._queues[-1]
 
-    async def acquire(self, queue: Queue, home: Replica | None) -> Replica:
+    async def acquire(self, queue: Queue, seat: Seat) -> Replica:
         if queue.stopped:
             raise ModelStopped(queue.stopped)
-        if home is not None and home.health[queue.model].up:
-            replica, line = home, queue.returning[home]
-            is_first = not self._waiting or not any(other.returning[home] for other in self._queues)
+        self._requests += 1
+        self._seats += seat.replica is None
+        if seat.replica and not queue.can_use(seat.replica):
+            self.move(queue, seat)
+        if (replica := seat.replica) and queue.can_use(replica):
+            is_first = not self._waiting or not any(other.returning[replica] for other in self._queues)
+            if not is_first or self._free(replica) <= 0:
+                return await self._wait(queue, seat, queue.returning[replica])
         else:
-            replica, line = min(self._up(queue) or self._replicas, key=self._fullness), queue.new
-            is_first = not self._waiting
-        if is_first and self._free(replica) > 0 and replica.health[queue.model].up:
-            self._take(queue, replica)
-            return replica
-        return await self._wait(queue, line)
+            replica = min(self._open_to_new(queue), key=self._fullness, default=None)
+            if self._waiting or not replica:
+                return await self._wait(queue, seat, queue.new)
+        self._take(queue, seat, replica)
+        return replica
 
-    def release(self, queue: Queue, replica: Replica) -> None:
+    def release(self, queue: Queue, seat: Seat, replica: Replica) -> None:
         queue.held -= 1
+        queue.held_at[replica] -= 1
         self._held[replica] -= 1
+        replica.cache.rest(seat)
         self.dispatch()
+
+    def move(self, queue: Queue, seat: Seat) -> None:
+        """Its next request goes to another replica, if there is a sound one."""
+        if others := [each for each in self._sound(queue) if each is not seat.replica]:
+            self.vacate(seat)
+            seat.replica = min(others, key=lambda each: self._fullness(each) + len(queue.returning[each]) / each.limit)
+
+    def even_out(self, queue: Queue, seat: Seat, mean_s: Callable[[Replica], float]) -> None:
+        """With nothing left to start, a conversation leaves a crowded replica for an idle one that is as quick."""
+        if (home := seat.replica) and self._fullness(home) > 0.5 and self.all_started():
+            for other in self._sound(queue):
+                if self._fullness(other) < self._fullness(home) / 2 and 0 < mean_s(other) < 1.2 * mean_s(home):
+                    self.vacate(seat)
+                    seat.replica = other
+                    return
+
+    def vacate(self, seat: Seat) -> None:
+        if seat.replica and seat.replica.cache.size:
+            seat.replica.cache.close(seat)
+            self.dispatch()
 
     def dispatch(self) -> None:
         """Give out free places, but only after the conversation that has just been answered could keep its own."""
@@ -76,7 +119,16 @@ class Pool:
             if queue.model == model:
                 queue.new.extendleft(reversed(queue.returning[replica]))
                 queue.returning[replica].clear()
+                queue.too_slow = set()  # It may have been the fast one.
         self.dispatch()
+
+    def avoid(self, queue: Queue, too_slow: set[Replica]) -> None:
+        for replica in too_slow - queue.too_slow:
+            queue.new.extendleft(reversed(queue.returning[replica]))
+            queue.returning[replica].clear()
+        if too_slow != queue.too_slow:
+            queue.too_slow = too_slow
+            self.dispatch()
 
     def stop(self, model: str, reason: str) -> None:
         for queue in self._queues:
@@ -85,7 +137,7 @@ class Pool:
                 for line in (queue.new, *queue.returning.values()):
                     while line:
                         self._waiting -= 1
-                        if not (waiter := line.popleft()).done():
+                        if not (waiter := line.popleft()[1]).done():
                             waiter.set_exception(ModelStopped(reason))
         self._wake()
 
@@ -95,28 +147,45 @@ class Pool:
             self._starters += 1
         if queue.stopped:
             return 1  # Whoever comes next learns why.
-        up = self._up(queue)
-        free = sum([max(0, self._free(replica)) for replica in up])
-        if self._starters == 1 and up:
+        sound = self._sound(queue)
+        free = sum([max(0, min(self._free(replica), replica.cache.room())) for replica in sound])
+        if self._starters == 1 and sound:
             return free - sum([len(other.new) for other in self._queues])
         # With one request always waiting, it is the pool that decides whose turn it is.
         return max(-(-free // self._starters), 1) - len(queue.new)
 
-    def congested(self, queue: Queue) -> bool:
-        return self._waiting > 0 and len(queue) > sum([replica.capacity.limit for replica in self._replicas])
+    def all_started(self) -> bool:
+        return not any(left() for left in self.backlogs)
 
-    def _up(self, queue: Queue) -> list[Replica]:
-        return [replica for replica in self._replicas if replica.health[queue.model].up]
+    def requests_left(self) -> float:
+        """Those that are open are taken to be half done."""
+        open_now = self._waiting + sum(self._held.values())
+        return (sum(left() for left in self.backlogs) + open_now / 2) * self._requests / max(1, self._seats)
+
+    def congested(self, queue: Queue) -> bool:
+        return self._waiting > 0 and len(queue) > sum([replica.limit for replica in self._replicas])
+
+    def _sound(self, queue: Queue) -> list[Replica]:
+        return [each for each in self._replicas if each.health[queue.model].sound and each not in queue.too_slow]
+
+    def _open_to_new(self, queue: Queue) -> list[Replica]:
+        return [each for each in self._replicas if self._free(each) > 0 and queue.can_use(each) and each.cache.room()]
 
     def _free(self, replica: Replica) -> int:
-        return replica.capacity.limit - self._held[replica]
+        return replica.limit - self._held[replica]
 
     def _fullness(self, replica: Replica) -> float:
-        return self._held[replica] / replica.capacity.limit
+        return self._held[replica] / replica.limit
 
-    def _take(self, queue: Queue, replica: Replica) -> None:
+    def _take(self, queue: Queue, seat: Seat, replica: Replica) -> None:
         queue.held += 1
+        queue.held_at[replica] += 1
         self._held[replica] += 1
+        if seat.replica is not replica:
+            self.vacate(seat)
+            seat.replica = replica
+        if replica.cache.size:
+            replica.cache.use(seat, seat.tokens)
 
     def _dispatch(self) -> None:
         self._dispatch_due = False
@@ -124,25 +193,30 @@ class Pool:
             while self._free(replica) > 0 and (turn := self._next_for(replica)):
                 queue, line = turn
                 self._waiting -= 1
-                if not (waiter := line.popleft()).done():
-                    self._take(queue, replica)
+                seat, waiter = line.popleft()
+                if not waiter.done():
+                    self._take(queue, seat, replica)
                     waiter.set_result(replica)
         self._wake()
 
-    def _next_for(self, replica: Replica) -> tuple[Queue, deque[Waiter]] | None:
-        queues = [queue for queue in self._queues if replica.health[queue.model].up]
-        turns = [(queue, queue.returning[replica]) for queue in queues if queue.returning[replica]]
-        turns = turns or [(queue, queue.new) for queue in queues if queue.new]
-        return min(turns, key=lambda turn: turn[0].held, default=None)
+    def _next_for(self, replica: Replica) -> tuple[Queue, Line] | None:
+        queues = [queue for queue in self._queues if queue.can_use(replica)]
+        if returning := [queue for queue in queues if queue.returning[replica]]:
+            queue = min(returning, key=lambda each: each.held)
+            return queue, queue.returning[replica]
+        if (new := [queue for queue in queues if queue.new]) and replica.cache.room():
+            queue = min(new, key=lambda each: (each.starts_conversations, each.held))
+            return queue, queue.new
+        return None
 
-    async def _wait(self, queue: Queue, line: deque[Waiter]) -> Replica:
-        waiter: Waiter = asyncio.get_running_loop().create_future()
-        line.append(waiter)
+    async def _wait(self, queue: Queue, seat: Seat, line: Line) -> Replica:
+        waiter: asyncio.Future[Replica] = asyncio.get_running_loop().create_future()
+        line.append((seat, waiter))
         self._waiting += 1
         self.dispatch()
         try:
             return await waiter
         except asyncio.CancelledError:
             if waiter.done() and not waiter.cancelled() and waiter.exception() is None:
-                self.release(queue, waiter.result())
+                self.release(queue, seat, waiter.result())
             raise

@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import math
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
+import anyio
 from aiolimiter import AsyncLimiter
 
 from polar_async.chat import Usage
-from polar_async.models.live.throttle import Throttle
+from polar_async.models.live.blind_limit import BlindLimit, Ticket
 from polar_async.models.protocol.providers import Charge
 
 # Providers enforce a minute's limit second by second, so only this much of it may go out at once.
@@ -48,6 +50,10 @@ class TokenEstimate:
             case "output tokens":
                 return output
         return _charges(prompt, output, max_tokens)[self.charge]
+
+    def in_cache(self, size_bytes: int, max_tokens: int) -> int:
+        """On average, half of the reply has been written."""
+        return round(size_bytes * self._tokens_per_byte + min(self._output, max_tokens) / 2)
 
     def learn(self, size_bytes: int, usage: Usage) -> None:
         self._replies += 1
@@ -87,7 +93,7 @@ class Quota:
     def __init__(self, rpm: float | None, tpm: float | None, charge: Charge, wake: Callable[[], None]) -> None:
         self._wake = wake
         self.tokens = TokenEstimate(charge)
-        self.throttle = Throttle()
+        self._blind, self._request_ended = BlindLimit(), asyncio.Event()
         self._given = {unit: limit for unit, limit in (("requests", rpm), ("tokens", tpm)) if limit}
         self._stated: dict[str, str] = {}
         self._per_minute = dict(self._given)
@@ -97,18 +103,32 @@ class Quota:
         self._in_turn = asyncio.Lock()
         self._waiting, self._binding = 0, ""
 
-    async def admit(self, size_bytes: int, max_tokens: int) -> None:
-        """Wait until this request may be sent."""
-        if self._per_minute or self.throttle.rate:
+    async def admit(self, size_bytes: int, max_tokens: int, is_check: bool = False) -> Ticket | None:
+        """Wait until this request may be sent. Hand the ticket to `release`."""
+        # A check is unlike the real requests, so it teaches nothing of an unstated limit.
+        clock = asyncio.get_running_loop().time
+        is_held = not is_check and (self._waiting or self._blind.wait_s(clock()) > 0)
+        if self._per_minute or is_held:
             self._waiting += 1
             try:
                 async with self._in_turn:
+                    if not is_check:
+                        await self._wait_for_window()
                     for unit, seconds in self._costs_s(size_bytes, max_tokens).items():
                         await self._spend(unit, seconds)
             finally:
                 self._waiting -= 1
                 self._wake()
-        self.throttle.sent(asyncio.get_running_loop().time())
+        return None if is_check else self._blind.send(clock())
+
+    def release(self, ticket: Ticket, now: float, answered: bool, refused: bool) -> None:
+        if answered:
+            self._blind.answered(ticket, now)
+        elif refused:
+            self._blind.refused(ticket, now)
+        else:
+            self._blind.failed(now)
+        self._request_ended.set()
 
     def read(self, headers: Mapping[str, str]) -> None:
         for header, unit in _LIMIT_HEADERS.items():
@@ -116,7 +136,7 @@ class Quota:
                 self._stated[header] = stated
                 if stated.isdecimal() and (limit := int(stated)) and not _is_daily(header, headers):
                     self._per_minute[unit] = min(limit, self._given.get(unit, limit))
-                    self.throttle.forget()
+                    self._blind.forget()  # What was learnt under the old limit is void.
 
     def requests_per_s(self) -> float | None:
         """The pace that the limits allow for a typical request, if any is known."""
@@ -126,7 +146,11 @@ class Quota:
     def room(self) -> int:
         """A queue any longer would not raise the pace; it would only stretch every conversation."""
         pace = self.requests_per_s()
-        return sys.maxsize if pace is None else 2 + round(pace * BURST_S) - self._waiting
+        room = min(sys.maxsize, self._blind.places - self._blind.out + 1)
+        for per_s in (pace, self._blind.gap_s and 1 / self._blind.gap_s):
+            if per_s:
+                room = min(room, 2 + round(per_s * BURST_S))
+        return int(room) - self._waiting
 
     def status(self) -> str:
         """Empty unless requests are waiting for it."""
@@ -134,15 +158,21 @@ class Quota:
             return ""
         if self._binding in self._per_minute:
             return f"quota of {self._per_minute[self._binding]:,.0f} {self._binding}/min"
-        return f"429s, at {60 * (self.throttle.rate or 0):,.0f} requests/min"
+        return f"429s, at {self._blind.window:,.0f} in flight" if self._blind.window < math.inf else ""
 
     def _costs_s(self, size_bytes: int, max_tokens: int) -> dict[str, float]:
         """For how long a request uses up each limit."""
-        costs_s = {
+        return {
             unit: self.tokens.of(unit, size_bytes, max_tokens) * 60 / (limit * HEADROOM)
             for unit, limit in self._per_minute.items()
         }
-        return costs_s | {"429s": 1 / self.throttle.rate} if self.throttle.rate else costs_s
+
+    async def _wait_for_window(self) -> None:
+        while (wait_s := self._blind.wait_s(anyio.current_time())) > 0:
+            self._binding = "429s"
+            self._request_ended.clear()
+            with anyio.move_on_after(wait_s):
+                await self._request_ended.wait()
 
     async def _spend(self, unit: str, seconds: float) -> None:
         limiter = self._limiters[unit]

@@ -10,7 +10,7 @@ from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.quota import Quota
 from polar_async.models.model import ConversationState, Sent
 from polar_async.models.protocol.codec import Codec, Dialect
-from polar_async.models.protocol.faults import Oversized
+from polar_async.models.protocol.faults import Oversized, QueueFull
 from polar_async.models.protocol.wire import pack
 
 
@@ -22,22 +22,24 @@ class Sender:
         fields = self._codec.encode(request, dialect, conversation.key, may_stream=True)
         body, clock = pack(fields), asyncio.get_running_loop().time
         hold = await self._account.reserve(len(body), request.max_tokens)
-        reply = usage = sent = None
+        reply = usage = sent = ticket = None
+        refused = False
         try:
-            await self._quota.admit(len(body), request.max_tokens)
+            ticket = await self._quota.admit(len(body), request.max_tokens, request.is_check)
             self._account.commit(hold)
             conversation.out.append(sent := Sent(clock(), paid=hold is not None or dialect.route.paid))
             reply = await self._exchange(request, body, fields, dialect)
             usage = reply.usage
             return reply
         except PolarError as error:
-            if isinstance(error, Throttled):
-                self._quota.throttle.rejected(clock())
+            refused = isinstance(error, Throttled) and not isinstance(error, QueueFull)
             maybe_billed = isinstance(error, Oversized) or (isinstance(error, Retryable) and error.maybe_billed)
             if hold and not maybe_billed:
                 usage = Usage()
             raise
         finally:
+            if ticket:
+                self._quota.release(ticket, clock(), reply is not None, refused)
             if sent:
                 conversation.out.remove(sent)
             self._account.settle(hold, usage, reply.billing if reply else None)

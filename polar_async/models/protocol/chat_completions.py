@@ -69,6 +69,8 @@ class ChatCompletions(wire.Wire):
         reply.host = str(payload.get("provider") or "")
         usage = payload.get("usage") or {}
         reply.usage, reply.billing = _usage(usage), wire.billing_of(usage, payload.get("service_tier"))
+        if isinstance(timings := payload.get("timings"), dict) and timings.get("predicted_ms"):  # llama.cpp's
+            reply.work_s = ((timings.get("prompt_ms") or 0) + timings["predicted_ms"]) / 1000
         return reply
 
 

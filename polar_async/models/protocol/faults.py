@@ -24,16 +24,18 @@ class QueueFull(Throttled):
     """This replica is busy, not down."""
 
 
-class CoolingDown(Throttled):
-    """A gateway refuses everything for a while, which says nothing of the rate."""
-
-
 class GatewayTimeout(Retryable):
     """Something on the way gave up on a silent connection."""
 
 
 class TimedOut(Retryable):
     """No whole reply came within --timeout."""
+
+
+class Stalled(Retryable):
+    """It was taken back from a replica that had stopped answering."""
+
+    uses_attempt, at_once = False, True
 
 
 class Unwell(Retryable):
@@ -107,8 +109,6 @@ def diagnose(status: int, headers: Mapping[str, str], body: bytes, optional: Col
         return KeyRefused(words)
     if status in (429, 503) and says("queue_full", text):
         return QueueFull(words, wait_s=wait_s)
-    if status == 429 and says("cooling_down", text):
-        return CoolingDown(words, wait_s=wait_s)
     if status in (402, 429) and not says("too_large", text):
         return Throttled(words, wait_s=wait_s)
     if says("filtered", text):

@@ -59,4 +59,6 @@ class Ollama(wire.Wire):
         reply.disclosures = tuple(wire.tool_call(each.get("name"), each.get("arguments")) for each in functions)
         prompt = int(payload.get("prompt_eval_count") or 0)
         reply.usage = Usage(prompt, int(payload.get("eval_count") or 0), cache_unknown=prompt)
+        if "eval_duration" in payload:
+            reply.work_s = sum(payload.get(f"{part}_duration", 0) for part in ("load", "prompt_eval", "eval")) / 1e9
         return reply
