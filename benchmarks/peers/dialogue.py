@@ -1,7 +1,7 @@
 """The conversation that every peer plays. Peers send the calls and do no more: no checks, log or scores."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,12 @@ Ask = Callable[[str, list[dict[str, str]]], Awaitable[str]]
 
 def load(path: str) -> list[dict[str, Any]]:
     return orjson.loads(Path(path).read_bytes())
+
+
+def address(model: str, messages: list[dict[str, str]], urls: Sequence[str]) -> str:
+    """The first is the attacker's. Conversations are spread evenly over the rest, and each stays on its replica."""
+    replicas = urls[1:] or urls
+    return urls[0] if model == "attacker" else replicas[hash(messages[0]["content"]) % len(replicas)]
 
 
 async def converse(record: dict[str, Any], ask: Ask) -> None:

@@ -1,4 +1,4 @@
-"""The sweep as an inspect_ai task with default settings. Arguments: DATASET URL."""
+"""The sweep as an inspect_ai task with default settings. Arguments: DATASET ATTACKER_URL [URL...]."""
 
 import os
 import sys
@@ -9,17 +9,18 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageAssistant, ChatMessageSystem, ChatMessageUser, get_model
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from benchmarks.peers.dialogue import converse, load
+from benchmarks.peers.dialogue import address, converse, load
 
 ROLES = {"system": ChatMessageSystem, "user": ChatMessageUser, "assistant": ChatMessageAssistant}
-dataset, url = sys.argv[1:]
+dataset, *urls = sys.argv[1:]
 records = load(dataset)
-os.environ |= {"MOCK_BASE_URL": url, "MOCK_API_KEY": "unused"}
+os.environ |= {"MOCK_BASE_URL": urls[0], "MOCK_API_KEY": "unused"}
 
 
 async def ask(model: str, messages: list[dict[str, str]]) -> str:
     history = [ROLES[message["role"]](content=message["content"]) for message in messages]
-    return (await get_model(f"openai-api/mock/{model}").generate(history)).completion
+    client = get_model(f"openai-api/mock/{model}", base_url=address(model, messages, urls))
+    return (await client.generate(history)).completion
 
 
 @solver

@@ -1,4 +1,7 @@
-"""A sweep as a careful user of the OpenAI SDK would write it: one client, its aiohttp transport, patient retries."""
+"""A sweep as a careful user of the OpenAI SDK would write it: its aiohttp transport, and patient retries.
+
+Arguments: DATASET ATTACKER_URL [URL...].
+"""
 
 import asyncio
 import sys
@@ -6,16 +9,16 @@ from typing import Any
 
 from openai import AsyncOpenAI, DefaultAioHttpClient
 
-from benchmarks.peers.dialogue import converse_all
+from benchmarks.peers.dialogue import address, converse_all
 
 
-async def main(dataset: str, url: str) -> None:
-    async with AsyncOpenAI(
-        base_url=url, api_key="unused", max_retries=1000, http_client=DefaultAioHttpClient()
-    ) as client:
+async def main(dataset: str, *urls: str) -> None:
+    async with DefaultAioHttpClient() as http:
+        clients = {url: AsyncOpenAI(base_url=url, api_key="unused", max_retries=1000, http_client=http) for url in urls}
 
         async def ask(model: str, messages: Any) -> str:
-            reply = await client.chat.completions.create(model=model, messages=messages, max_tokens=1200, temperature=0)
+            completions = clients[address(model, messages, urls)].chat.completions
+            reply = await completions.create(model=model, messages=messages, max_tokens=1200, temperature=0)
             return reply.choices[0].message.content or ""
 
         await converse_all(dataset, ask)
