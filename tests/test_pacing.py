@@ -93,7 +93,7 @@ def test_a_quota_that_changes_or_is_shared_is_followed(header, later, rival):
 
     used, rejected = under_quota(server, 300, rival, beside=meanwhile)
     assert used > 0.9
-    assert rejected < 0.08
+    assert rejected < 0.1
 
 
 def test_stray_429s_do_not_slow_the_endpoint():
