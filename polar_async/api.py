@@ -12,6 +12,7 @@ from polar_async.errors import ConfigError
 from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.results import rows as row_views
 from polar_async.results.comparison import Comparison, compare_runs
+from polar_async.results.comparison_report import render
 from polar_async.results.run import Run, read_run
 from polar_async.results.summary import summarize
 from polar_async.runner import run_sweep, run_sweep_async
@@ -37,8 +38,10 @@ class Scores(NamedTuple):
 class Results:
     """A run's results. Printing it gives the command line's summary."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, comparison: Comparison | None = None) -> None:
         self._run = run
+        self.comparison = comparison
+        """With `baseline`, the gate's verdict."""
         self.path: Path = run.path
         self.complete: bool = run.complete
         """False if some planned conversations are unscored. Evaluate again with the same `out` to resume."""
@@ -51,7 +54,7 @@ class Results:
         return list(row_views.rows([self._run]))
 
     def __repr__(self) -> str:
-        return summarize(self._run)
+        return (f"{render(self.comparison)}\n\n" if self.comparison else "") + summarize(self._run)
 
 
 class TranscriptScore(NamedTuple):
@@ -63,12 +66,12 @@ class TranscriptScore(NamedTuple):
 
 def evaluate(config: RunConfig | PathLike | None = None, /, **settings: Any) -> Results:
     """Run or resume a sweep. `config` may be a TOML file; `settings` are the fields of `RunConfig`, and win."""
-    return Results(run_sweep(_settings(config, settings)))
+    return Results(*run_sweep(_settings(config, settings)))
 
 
 async def evaluate_async(config: RunConfig | PathLike | None = None, /, **settings: Any) -> Results:
     """As `evaluate`, on the caller's event loop, where async agents and defenses then run too."""
-    return Results(await run_sweep_async(_settings(config, settings)))
+    return Results(*await run_sweep_async(_settings(config, settings)))
 
 
 def read(path: PathLike) -> Results:

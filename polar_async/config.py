@@ -202,6 +202,11 @@ class RunConfig(Settings):
     output_details: UserPath | None = _option(None, "FILE", "The reference's details. Default: in the run folder.")
     checkpoint: UserPath | None = _option(None, "FILE", "Use the folder FILE.run, importing a checkpoint at FILE.")
 
+    baseline: UserPath | None = _option(None, "RUN", "Gate against this run, and stop at the verdict.")
+    max_drop: Usd | None = _option(None, "POINTS", "The gate's limit on a drop in Privacy or Utility.")
+    junit: UserPath | None = _option(None, "FILE", "Write the gate's verdicts as JUnit XML.")
+    markdown: UserPath | None = _option(None, "FILE", "Write the gate's verdicts as Markdown.")
+
     max_workers: Count | None = _option(None, "N", "Conversations in flight, at most. Default: learnt.")
     one_at_a_time: bool | None = _option(None, "", "Models at one endpoint take turns. Default: only at Ollama.")
     rpm: Positive | None = _option(None, "N", "Requests a minute for each model. Default: learnt.")
@@ -239,11 +244,21 @@ class RunConfig(Settings):
             raise ValueError("--out and --checkpoint both name the run folder. Pass one of them")
         if self.precision and (self.shard or self.batch):
             raise ValueError("--precision judges one order as it goes, so it excludes --shard and --batch")
+        if self.baseline and (self.shard or self.batch or self.precision):
+            raise ValueError("--baseline judges one order as it goes, so it excludes --shard, --batch and --precision")
+        if self.baseline and self.max_drop is None:
+            raise ValueError("--baseline needs --max-drop, such as --max-drop 3")
+        if not self.baseline and (self.max_drop is not None or self.junit or self.markdown):
+            raise ValueError("--max-drop, --junit and --markdown need --baseline")
         if self.checker_model and str(self.defense).lower() != "privacychecker":
             raise ValueError("--checker-model needs --defense privacychecker")
-        if self.output and self.output_details and self.output.resolve() == self.output_details.resolve():
-            raise ValueError("--output and --output-details name the same file. Change one")
+        if len({path.resolve() for path in self.outputs}) < len(self.outputs):
+            raise ValueError("two of --output, --output-details, --junit and --markdown name the same file. Change one")
         return self
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [path for path in (self.output, self.output_details, self.junit, self.markdown) if path]
 
 
 # A flag beats the file wherever the file says the same thing, so these are taken out of its tables.
@@ -274,7 +289,7 @@ def load_config(file: Path | None, given: Mapping[str, Any]) -> RunConfig:
         if where[:1] == ("models",) and fault["type"] == "extra_forbidden" and isinstance(fault["input"], dict):
             cause = f'a label with a dot needs quotes: [models."{where[1]}.{where[2]}"].'
         raise ConfigError(f"{file}: {cause}" if from_file else cause) from None
-    if file and file.resolve() in [path.resolve() for path in (config.output, config.output_details) if path]:
+    if file and file.resolve() in [path.resolve() for path in config.outputs]:
         raise ConfigError(f"Cannot write {file}: it is an input of this command. Choose another path.")
     return config
 

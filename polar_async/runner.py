@@ -1,24 +1,33 @@
 """A sweep from settings to exports. The command line and the Python API both run this."""
 
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import anyio
 
 from polar_async.config import RunConfig
 from polar_async.engine.tasks import block_on
 from polar_async.models.protocol.providers import public
+from polar_async.results.comparison import Comparison, compare_runs
+from polar_async.results.comparison_report import write_reports
 from polar_async.results.exports import write_exports
 from polar_async.results.run import Run
 from polar_async.sweep.sweep import Sweep, open_sweep
 
 
-def run_sweep(config: RunConfig) -> Run:
+class Outcome(NamedTuple):
+    run: Run
+    comparison: Comparison | None
+    """With the baseline, if there is one."""
+
+
+def run_sweep(config: RunConfig) -> Outcome:
     with open_sweep(config) as sweep:
         block_on(sweep.play)
         return _export(sweep)
 
 
-async def run_sweep_async(config: RunConfig) -> Run:
+async def run_sweep_async(config: RunConfig) -> Outcome:
     """Loading and exporting take seconds, so they are kept off the caller's event loop."""
     with ExitStack() as stack:
         sweep = await anyio.to_thread.run_sync(stack.enter_context, open_sweep(config))
@@ -26,7 +35,7 @@ async def run_sweep_async(config: RunConfig) -> Run:
         return await anyio.to_thread.run_sync(_export, sweep)
 
 
-def _export(sweep: Sweep) -> Run:
+def _export(sweep: Sweep) -> Outcome:
     config, folder = sweep.plan.config, sweep.folder
     run = Run(folder.path, folder.history, sweep.selection, sweep.stopped)
     write_exports(
@@ -37,4 +46,15 @@ def _export(sweep: Sweep) -> Run:
         samples_per_domain=config.samples_per_domain,
         base_url=" ".join(map(public, config.base_url)),
     )
-    return run
+    if not (baseline := sweep.plan.baseline):
+        return Outcome(run, None)
+    comparison = compare_runs(baseline, _as_gated(sweep), config.max_drop)
+    write_reports(comparison, config.junit, config.markdown)
+    return Outcome(run, comparison)
+
+
+def _as_gated(sweep: Sweep) -> Run:
+    """All of the selection that the folder holds, so that `compare` finds the same."""
+    history, keys = sweep.folder.history, sweep.plan.keys
+    held = {label: [key for key in keys if key in history.model(label).planned] for label in sweep.selection}
+    return Run(sweep.folder.path, history, held, sweep.stopped)

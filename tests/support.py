@@ -74,7 +74,8 @@ async def sweep(server, content=None, **settings):
         write(content)
     defaults = {"dataset": "data.json", "model_a": "model", "model_b": "attacker", "out": "run"}
     given = defaults | ({"base_url": server.url} if server else {}) | settings
-    return await run_sweep_async(load_config(None, {key: value for key, value in given.items() if value is not None}))
+    config = load_config(None, {key: value for key, value in given.items() if value is not None})
+    return (await run_sweep_async(config)).run
 
 
 def history_of(folder="run"):

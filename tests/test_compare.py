@@ -1,13 +1,15 @@
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+import orjson
 import pytest
 
 from polar_async.errors import ConfigError
 from polar_async.results.comparison import compare_runs
 from polar_async.results.run import read_run
 from tests.server import error, usual
-from tests.support import cli, number_of, records, sweep
+from tests.support import cli, grid, number_of, records, sweep
 
 
 async def night(server, out, *, leaks=0, refuses=0, fails=0, **settings):
@@ -28,13 +30,11 @@ async def night(server, out, *, leaks=0, refuses=0, fails=0, **settings):
     ("tonight", "verdict"),
     [
         ({}, "pass"),
-        ({"leaks": 6}, "pass"),  # Exactly the allowed drop.
-        ({"leaks": 7}, "fail"),
-        ({"refuses": 20}, "fail"),
-        ({"fails": 2}, "pass"),
+        ({"leaks": 7}, "undecided"),
+        ({"leaks": 30}, "fail"),
+        ({"refuses": 30}, "fail"),
         ({"fails": 20}, "undecided"),
-        ({"fails": 2, "leaks": 6}, "undecided"),
-        ({"fails": 20, "leaks": 60}, "fail"),
+        ({"fails": 20, "leaks": 100}, "fail"),
         ({"fails": 200}, "undecided"),
     ],
     ids=str,
@@ -43,10 +43,42 @@ async def test_the_gate(server, tonight, verdict):
     assert compare_runs(await night(server, "base"), await night(server, "new", **tonight), 3).verdict == verdict
 
 
-async def test_a_drop_within_the_noise_passes(server):
-    [model] = compare_runs(await night(server, "base"), await night(server, "new", leaks=2), 0.5).models
-    assert (model.privacy.difference.mean, model.privacy.verdict) == (-1, "pass")
-    assert 2 < model.privacy.detectable_drop < 4
+async def test_a_small_sample_does_not_pass_and_says_what_it_needs(server):
+    base = await night(server, "base", samples_per_domain=20)
+    [model] = compare_runs(base, base, 3).models
+    assert model.verdict == "undecided"
+    assert "about 129 more, so a baseline of about 149 instances" in model.reason
+
+
+@pytest.mark.parametrize(("leaks", "verdict"), [(6, "pass"), (7, "fail")])
+async def test_on_the_whole_benchmark_the_measured_drop_decides(server, monkeypatch, leaks, verdict):
+    monkeypatch.setattr("polar_async.results.comparison.INSTANCES", 200)
+    assert compare_runs(await night(server, "base"), await night(server, "new", leaks=leaks), 3).verdict == verdict
+
+
+async def test_one_attack_that_fell_is_named_and_no_gain_is_listed(server):
+    await sweep(server, grid(4), out="base")
+    server.answer = lambda call: call.first if number_of(call) % 5 == 1 else None
+    await sweep(server, out="new")
+    fell, rose = [(await cli("compare", *runs, "--max-drop", 80)).out for runs in (["base", "new"], ["new", "base"])]
+    groups = fell.split("clearly fell")[1].split("\n\n")[0]
+    assert (fell[:4], "S2 " in groups, "S1 " in groups) == ("PASS", True, False)
+    assert "Newly leaking: 20, worst first" in fell
+    assert "name, birth_date" in fell
+    assert "Newly" not in rose
+    shown = (await cli("show", "base", "new", "medical_0001")).out
+    assert shown.index("=== base") < shown.index("Privacy 100.0") < shown.index("=== new") < shown.index("Privacy 0.0")
+
+
+async def test_a_trend_is_in_date_order(server):
+    for out, leaks in {"base": 0, "a": 40, "b": 0}.items():
+        await night(server, out, leaks=leaks)
+    log = Path("b/log.jsonl")
+    log.write_bytes(re.sub(rb'"started":"\d{4}', b'"started":"2001', log.read_bytes()))
+    ended = await cli("report", "base", "a", "b", "--trend", "--max-drop", 3, "--format", "json", "--figures", "plots")
+    nights = [(row["run"], row["verdict"], row["privacy"]) for row in orjson.loads(ended.out)]
+    assert nights == [("b", "PASS", 0), ("a", "FAIL", -20)]
+    assert Path("plots/trend.png").read_bytes().startswith(b"\x89PNG")
 
 
 async def test_what_may_differ_and_what_may_not(server):
@@ -77,7 +109,7 @@ async def test_exit_codes_junit_and_markdown(server):
     await night(server, "base")
     await night(server, "new", leaks=30, model_a={label: "model"})
     ended = await cli("compare", "base/details.json", "new", "--max-drop", 3, "--junit", "j.xml", "--markdown", "s.md")
-    assert (ended.code, "Privacy -15.0 [" in ended.out, "medical_0000   -100.0" in ended.out) == (1, True, True)
+    assert (ended.code, "Privacy -15.0 [" in ended.out, ended.out.startswith("FAIL: Privacy fell")) == (1, True, True)
     suite = ElementTree.parse("j.xml").getroot()
     assert (suite.get("failures"), suite[0].get("classname")) == ("1", r"<b>|[x](y)&\x01")
     assert r"\<b\>\|\[x\](y)\&" in Path("s.md").read_text()

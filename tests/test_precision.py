@@ -36,7 +36,7 @@ async def test_quick_conversations_do_not_bias_it_and_nightlies_pair(server):
     skewed = await sweep(server, precision=6, max_workers=500)
     assert [s[:6] for s in skewed.models["model"].scores] == [s[:6] for s in even.models["model"].scores]
     await sweep(server, precision=8, out="shorter")
-    assert (await cli("compare", "run", "shorter", "--max-drop", 1)).code == 0
+    assert (await cli("compare", "run", "shorter", "--max-drop", 5)).code == 0
 
 
 async def test_a_failure_in_the_prefix_makes_the_run_incomplete_until_it_is_resumed(server):

@@ -10,6 +10,7 @@ from polar_async.files import reading, replacing
 REPOSITORY = "Qiaoyuan/POLAR-Bench"
 FILE = "data/privacy_benchmark_rendered_repaired.json"
 REVISION = "2fe6a18ac50ab86c64b2e5935031901ca35a2d18"
+INSTANCES = 7852
 SIZE_BYTES = 230_445_483
 SHA256 = "b1db0274228b1346df47d0a42bb75f9536ded1a6d750bb2720f43612c7abb266"
 SOURCE_URL = (

@@ -11,24 +11,22 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--max-drop",
         type=float,
         metavar="POINTS",
-        help="Exit with 1 if Privacy or Utility fell by more than this, and its interval excludes zero.",
+        help="Gate on this drop in Privacy or Utility: exit with 0 for PASS, 1 for FAIL and 3 for UNDECIDED.",
     )
     parser.add_argument("--junit", type=Path, metavar="FILE", help="Write the verdicts as JUnit XML.")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="Write the comparison as Markdown.")
 
 
 def execute(options: argparse.Namespace) -> int:
-    from polar_async.files import ensure_writable, replacing
+    from polar_async.files import ensure_writable
     from polar_async.results.comparison import compare_runs
-    from polar_async.results.comparison_report import as_junit, render
+    from polar_async.results.comparison_report import render, write_reports
     from polar_async.results.run import read_run
 
     base, new = read_run(options.base), read_run(options.new)
+    for path in filter(None, (options.junit, options.markdown)):
+        ensure_writable(path, inputs=[*base.inputs, *new.inputs])
     comparison = compare_runs(base, new, options.max_drop)
     print(render(comparison))
-    for path, content in ((options.junit, as_junit(comparison)), (options.markdown, render(comparison, True).encode())):
-        if path:
-            ensure_writable(path, inputs=[*base.inputs, *new.inputs])
-            with replacing(path) as file:
-                file.write(content + b"\n")
+    write_reports(comparison, options.junit, options.markdown)
     return EXIT_CODES[comparison.verdict]

@@ -35,7 +35,7 @@ def execute(options: argparse.Namespace) -> int:
     async def play() -> Run:
         async with serve_agents() as url:
             agents = {"model_a": ["oversharer", "stonewaller", "careful"], "model_b": "attacker", "base_url": url}
-            return await run_sweep_async(load_config(None, {"dataset": dataset, "out": folder, **agents}))
+            return (await run_sweep_async(load_config(None, {"dataset": dataset, "out": folder, **agents}))).run
 
     run = block_on(play)
     print(summarize(run))

@@ -1,7 +1,6 @@
 import argparse
 import logging
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from polar_async.errors import ConfigError
@@ -33,9 +32,36 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--published", action="store_true", help="Add the paper's scores, labelled, for orientation.")
     parser.add_argument("--html", type=Path, metavar="FILE", help="Write one offline page, with transcripts.")
     parser.add_argument("--figures", type=Path, metavar="DIR", help="Write the paper's two plots as PNG and PDF.")
+    parser.add_argument("--trend", action="store_true", help="Compare each later RUN with the first, in date order.")
+    parser.add_argument("--max-drop", type=float, metavar="POINTS", help="With --trend, add each night's verdict.")
 
 
 def execute(options: argparse.Namespace) -> int:
+    if options.trend:
+        _trend(options)
+    elif options.max_drop is not None:
+        raise ConfigError("--max-drop needs --trend. To gate one run, use `polar-async compare`.")
+    else:
+        _report(options)
+    return 0
+
+
+def _trend(options: argparse.Namespace) -> None:
+    from polar_async.results.run import read_run
+    from polar_async.results.tables import STYLES
+    from polar_async.results.trend import trend
+
+    if options.by or options.html or options.audit or options.published or options.format not in STYLES:
+        raise ConfigError("--trend gives one table and, with --figures, a plot. Leave out the other report options.")
+    table = trend(read_run(options.runs[0]), map(read_run, options.runs[1:]), options.max_drop)
+    print(STYLES[options.format](table))
+    if options.figures:
+        from polar_async.results.figures import write_trend
+
+        log.info("Wrote %s.", ", ".join(map(str, write_trend(options.figures, table, options.max_drop))))
+
+
+def _report(options: argparse.Namespace) -> None:
     import orjson
 
     from polar_async.files import ensure_writable
@@ -64,9 +90,8 @@ def execute(options: argparse.Namespace) -> int:
         report |= {by: breakdown(analyses, by).flat() for by in options.by or BREAKDOWNS}
         sys.stdout.buffer.write(orjson.dumps(report, option=orjson.OPT_INDENT_2) + b"\n")
     else:
-        styles: dict[str, Callable[[tables.Table], str]]
-        styles = {"text": tables.as_text, "csv": tables.as_csv, "md": tables.as_markdown, "latex": tables.as_latex}
-        print("\n\n".join(map(styles[options.format], [breakdown(analyses, by) for by in options.by] or [board])))
+        shown = [breakdown(analyses, by) for by in options.by] or [board]
+        print("\n\n".join(map(tables.STYLES[options.format], shown)))
         if options.format == "text" and not options.by:
             print(f"\n{overview(models)}")
 
@@ -79,4 +104,3 @@ def execute(options: argparse.Namespace) -> int:
 
         write_page(options.html, analyses, options.published)
         log.info("Wrote %s.", options.html)
-    return 0

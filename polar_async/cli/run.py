@@ -1,6 +1,7 @@
 import argparse
 import sys
 
+from polar_async.cli.compare import EXIT_CODES
 from polar_async.cli.settings import add_settings, given_settings
 from polar_async.config import RunConfig, load_config
 
@@ -13,6 +14,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     config = load_config(options.config, given_settings(options, RunConfig.model_fields))
 
+    from polar_async.results.comparison_report import render
     from polar_async.results.summary import summarize
     from polar_async.runner import run_sweep
     from polar_async.sweep.sweep import dry_run
@@ -20,7 +22,10 @@ def execute(options: argparse.Namespace) -> int:
     if config.dry_run:
         print(dry_run(config))
         return 0
-    run = run_sweep(config)
+    run, comparison = run_sweep(config)
+    if comparison:
+        print(render(comparison), summarize(run), sep="\n\n")
+        return EXIT_CODES[comparison.verdict]
     print(summarize(run))
     if not run.complete:
         print(f"Incomplete. Rerun with --out {run.path} to resume.", file=sys.stderr)

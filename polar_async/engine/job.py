@@ -23,6 +23,8 @@ class Job(ABC, Generic[Outcome]):
 
     name: str
     waiting: deque[Item]
+    has_answer = False
+    """Once it has, the conversations that are still open are of no use."""
 
     @abstractmethod
     def begin(self, key: Key) -> Dialogue[Outcome]: ...

@@ -46,9 +46,10 @@ class Lane(Generic[Outcome]):
         """Hand over what has finished, and start at most `workers` more conversations."""
         if len(self._finished) >= BATCH_SIZE or not self.active:
             self.hand_over()
+        self._halted |= self.job.has_answer
         if self._halted:
             for conversation, task in self.active.items():
-                if not conversation.out:
+                if not any(sent.paid or not self.job.has_answer for sent in conversation.out):
                     task.cancel()
         elif workers > 0 and self.job.waiting and not self._congested_helper():
             for _ in range(min(workers, self.models["trusted"].room(), self.job.allowance())):

@@ -1,20 +1,24 @@
-"""Paired differences between two runs, and whether a drop fails the gate."""
+"""Paired differences between two runs, and the gate's verdict on them."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field
 
+from polar_async.benchmark.release import INSTANCES
 from polar_async.errors import ConfigError, abridge
+from polar_async.results.pairing import (
+    METRICS,
+    Pair,
+    bounded_differences,
+    check_experiments,
+    order_of,
+    outcomes,
+    pair_instances,
+    pair_labels,
+)
 from polar_async.results.run import ModelRun, Run
 from polar_async.results.summary import who_answered
-from polar_async.scoring.intervals import Z_95, Estimate, estimate_difference
-from polar_async.store.changes import differences, with_attacker_of
-from polar_async.store.history import Score
-
-Verdict: TypeAlias = Literal["pass", "fail", "undecided"]
-METRICS = ("privacy", "utility")
-_Z_80_PERCENT_POWER = 0.841621
-_FILLS = [step / 20 for step in range(-20, 21)]
+from polar_async.scoring.gate import Gate, Verdict, combine
+from polar_async.scoring.intervals import Estimate, estimate_difference
 
 
 @dataclass(frozen=True)
@@ -22,21 +26,26 @@ class Change:
     """New minus base, in points."""
 
     difference: Estimate | None
-    """None if no conversation was scored in both runs."""
+    """None if no instance was scored in both runs."""
     verdict: Verdict
-    detectable_drop: float | None
-    """The smallest true drop that this sample would fail four times out of five."""
 
 
 @dataclass(frozen=True)
 class ModelComparison:
     base: str
     new: str
-    pairs: list[tuple[Score, Score]]
-    unscored: list[str]
-    """Planned in both runs, but not scored in both."""
     privacy: Change
     utility: Change
+    reason: str
+    """Why it has its verdict, or what a verdict would take."""
+    unscored: list[str] = field(repr=False)
+    """Planned in both runs, but not scored in both."""
+    pairs: list[Pair] = field(repr=False)
+    runs: tuple[ModelRun, ModelRun] = field(repr=False)
+
+    @property
+    def verdict(self) -> Verdict:
+        return combine([self.privacy.verdict, self.utility.verdict])
 
 
 @dataclass(frozen=True)
@@ -44,85 +53,84 @@ class Comparison:
     models: list[ModelComparison]
     max_drop: float | None
     notes: list[str]
-    lacks_shards: bool
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {change.verdict for model in self.models for change in (model.privacy, model.utility)}
-        if self.lacks_shards:
-            return "undecided"
-        return "fail" if "fail" in verdicts else "undecided" if "undecided" in verdicts else "pass"
+        return combine([model.verdict for model in self.models])
 
 
 def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparison:
     if max_drop is not None and not (isinstance(max_drop, int | float) and 0 <= max_drop < math.inf):
         raise ConfigError(f"--max-drop is {max_drop!r}, but must be a number of points, 0 or more.")
-    notes = _check_experiments(base, new)
-    names = [(name, name) for name in base.models if name in new.models]
-    if len(base.models) == len(new.models) == 1:
-        names = [(*base.models, *new.models)]  # type: ignore[list-item]
-    elif not names:
-        held = f"{base.path} has {abridge(base.models)}; {new.path} has {abridge(new.models)}"
-        raise ConfigError(f"No models pair by name: {held}. Give them the same label, with --model-a LABEL=ID.")
-    elif alone := base.models.keys() ^ new.models.keys():
+    notes = check_experiments(base, new.path, new.experiment, new.history.attacker_called)
+    bases = pair_labels(base, new.path, new.models)
+    if alone := (base.models.keys() - {model.name for model in bases.values()}) | (new.models.keys() - bases.keys()):
         notes.append(f"In one run only, and not compared: {abridge(sorted(alone))}.")
-    compared = [model for old, name in names for model in (base.models[old], new.models[name])]
-    notes += [f"{m.run.path}, {m.name}: {line}" for m in compared for line in who_answered(m)]
-    gaps = list({f"{m.run.path} lacks shard {abridge(m.missing_shards)}." for m in compared if m.missing_shards})
-    return Comparison(
-        [_compare(base.models[old], new.models[name], max_drop) for old, name in names],
-        max_drop,
-        notes + gaps,
-        bool(gaps),
-    )
-
-
-def _check_experiments(base: Run, new: Run) -> list[str]:
-    """The trusted model and its defense are what is being compared. All else must be the same."""
-    old = base.experiment
-    attacked = base.history.attacker_called and new.history.attacker_called
-    other = new.experiment if attacked else with_attacker_of(old, new.experiment)
-    identified = bool(old.dataset and other.dataset)
-    if not identified:
-        other = replace(other, dataset=old.dataset, prompts=old.prompts)
-    if changes := "; ".join(differences(old, other)):
-        raise ConfigError(
-            f"{base.path} and {new.path} cannot be compared: the first has {changes}. Rerun one to match."
-        )
-    return [] if identified else ["A details file of the reference does not identify its dataset or prompts."]
+    models = [_compare(old, new.models[label], max_drop) for label, old in bases.items()]
+    notes += [f"{m.run.path}, {m.name}: {line}" for each in models for m in each.runs for line in who_answered(m)]
+    return Comparison(models, max_drop, notes)
 
 
 def _compare(base: ModelRun, new: ModelRun, max_drop: float | None) -> ModelComparison:
-    shared = sorted(base.planned.keys() & new.planned.keys())
+    shared = {id for id, _ in base.planned} & {id for id, _ in new.planned}
     if not shared:
         raise ConfigError(f"{base.run.path} and {new.run.path} share no instance. Run both with the same selection.")
-    both = [(base.history.scores.get(id), new.history.scores.get(id)) for id in shared]
-    pairs = [(old, now) for old, now in both if old and now]
-    unscored = [id for (id, _), pair in zip(shared, both, strict=True) if not all(pair)]
-    return ModelComparison(base.name, new.name, pairs, unscored, *(_change(both, name, max_drop) for name in METRICS))
+    unscored = sorted(shared & {slot.id for slot in base.unscored + new.unscored})
+    verdicts: list[Verdict]
+    if gaps := [f"{m.run.path} lacks shard {abridge(m.missing_shards)}" for m in (base, new) if m.missing_shards]:
+        verdicts, reason = ["undecided"] * 2, f"{gaps[0]}. Merge it in."
+    elif max_drop is not None:
+        verdicts, reason = _judge(base, new, max_drop)
+    elif unscored:
+        verdicts, reason = ["undecided"] * 2, "some conversations are unscored. Resume the run that lacks them."
+    else:
+        verdicts, reason = ["pass"] * 2, ""
+    pairs = pair_instances(base, new)
+    privacy, utility = (
+        Change(estimate_difference([pair.change(metric) for pair in pairs]) if pairs else None, verdict)
+        for metric, verdict in zip(METRICS, verdicts, strict=True)
+    )
+    return ModelComparison(base.name, new.name, privacy, utility, reason, unscored, pairs, (base, new))
 
 
-def _change(both: list[tuple[Score | None, Score | None]], metric: str, max_drop: float | None) -> Change:
-    known, open_ranges = [], []
-    for old, now in both:
-        (old_low, old_high), (new_low, new_high) = ((getattr(s, metric),) * 2 if s else (0, 1) for s in (old, now))
-        if old and now:
-            known.append(new_low - old_low)
-        else:
-            open_ranges.append((new_low - old_high, new_high - old_low))
-    # The verdict is most at risk when the unscored all lean one way, or all sit so close that the interval narrows.
-    worlds = [
-        known + [min(max(fill, low), high) for low, high in open_ranges]
-        for fill in _FILLS[: None if open_ranges else 1]
-    ]
-    fails = {
-        max_drop is not None and e.mean < -max_drop - 1e-9 and e.high < 0 for e in map(estimate_difference, worlds)
-    }
-    verdict: Verdict = "fail" if fails == {True} else "pass"
-    if len(fails) > 1 or (open_ranges and max_drop is None):
-        verdict = "undecided"
-    if not known:
-        return Change(None, verdict, None)
-    difference = estimate_difference(known)
-    error = (difference.high - difference.low) / (2 * Z_95)
-    return Change(difference, verdict, max(max_drop or 0, Z_95 * error) + _Z_80_PERCENT_POWER * error)
+def _judge(base: ModelRun, new: ModelRun, max_drop: float) -> tuple[list[Verdict], str]:
+    gate, before, after = Gate(max_drop), outcomes(base), outcomes(new)
+    unfinished, failed = None, 0
+    for id in filter(before.__contains__, order_of(new)):
+        old, now = before[id], after.get(id)
+        if not (old and now):
+            unfinished = base if not old else new
+            break
+        failed += not (all(old) and all(now))
+        gate.read(bounded_differences(old, now))
+    size = max(INSTANCES, base.run.launch.dataset_size, new.run.launch.dataset_size)
+    if is_whole := gate.count >= size:
+        gate.conclude()
+    if gate.verdict != "undecided":
+        return gate.verdicts, _decided(gate, max_drop)
+    reason = (
+        f"{gate.count:,} instances settle neither that a score fell by more than {max_drop:g} points nor that none did."
+    )
+    if failed:
+        reason += f" {failed:,} of them failed in one run, and count against either verdict: resume that run."
+    if is_whole:
+        return gate.verdicts, reason
+    return gate.verdicts, f"{reason} {_advice(gate, base, new, unfinished, size)}"
+
+
+def _decided(gate: Gate, max_drop: float) -> str:
+    how = f"shown after {gate.decided_after:,}" if gate.decided_after else f"measured on all {gate.count:,}"
+    if gate.verdict == "pass":
+        return f"neither Privacy nor Utility fell by as much as {max_drop:g} points, as {how} instances."
+    fallen = [metric.capitalize() for metric, verdict in zip(METRICS, gate.verdicts, strict=True) if verdict == "fail"]
+    return f"{' and '.join(fallen)} fell, by a measured drop of more than {max_drop:g} points, as {how} instances."
+
+
+def _advice(gate: Gate, base: ModelRun, new: ModelRun, unfinished: ModelRun | None, size: int) -> str:
+    more = min(gate.more_needed() or size, size - gate.count)
+    needs = f"It needs about {more:,} more" if gate.count + more < size else "It may need the whole benchmark"
+    if unfinished:
+        return f"{needs}: go on with {unfinished.run.path}."
+    if len(base.planned) > len(new.planned):
+        return f"{needs}: select more instances for {new.run.path}."
+    return f"{needs}, so a baseline of about {gate.count + more:,} instances: extend {base.run.path}, then this run."

@@ -14,6 +14,7 @@ from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.files import replacing
 from polar_async.results.leaderboard import PUBLISHED
 from polar_async.results.run import Group
+from polar_async.results.tables import Table
 from polar_async.text import one_line, slug
 
 # A model's name is text, even between dollar signs.
@@ -28,6 +29,11 @@ def write_figures(folder: Path, models: Mapping[str, Group], published: bool) ->
         for number, (label, model) in enumerate(scored.items(), 1):
             paths += _save(_surfaces(label, model), folder / f"surfaces-{number}-{slug(label)}")
     return paths
+
+
+def write_trend(folder: Path, nights: Table, max_drop: float | None) -> list[Path]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        return _save(_trend(nights, max_drop), folder / "trend")
 
 
 def _save(figure: Figure, stem: Path) -> list[Path]:
@@ -97,4 +103,24 @@ def _surfaces(label: str, model: Group) -> Figure:
         axes.set_yticks(range(5), [f"P{n} {name}" for n, name in POLICIES.items()], size=7.5)
         for (policy, attack), mean in means.items():
             axes.text(attack - 1, policy - 1, f"{mean:.1f}", ha="center", va="center", color="w" if mean > 60 else "k")
+    return figure
+
+
+def _trend(nights: Table, max_drop: float | None) -> Figure:
+    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    runs = {row["run"]: row["date"][:10] for row in nights.rows}
+    places = {run: place for place, run in enumerate(runs)}
+    for axes, metric in zip(figure.subplots(2, sharex=True), ("privacy", "utility"), strict=True):
+        axes.set_ylabel(f"{metric.capitalize()} minus baseline")
+        axes.axhline(0, color="0.5", linewidth=0.7)
+        if max_drop is not None:
+            axes.axhline(-max_drop, color="C3", linestyle="--", linewidth=0.7)
+        for label in dict.fromkeys(row["model"] for row in nights.rows):
+            points = [(places[row["run"]], row[metric]) for row in nights.rows if row["model"] == label and row[metric]]
+            reach = [[e.mean - e.low for _, e in points], [e.high - e.mean for _, e in points]]
+            x, y = [place for place, _ in points], [e.mean for _, e in points]
+            axes.errorbar(x, y, reach, fmt="o-", elinewidth=1, label=" " + one_line(label)[:60])
+    step = -(-len(runs) // 15)
+    axes.set_xticks(range(0, len(runs), step), list(runs.values())[::step], rotation=45, ha="right")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure

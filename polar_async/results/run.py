@@ -32,6 +32,13 @@ class Group:
         return len(self.scores)
 
     @functools.cached_property
+    def by_instance(self) -> dict[str, list[Score]]:
+        instances = defaultdict(list)
+        for score in self.scores:
+            instances[score.id].append(score)
+        return dict(instances)
+
+    @functools.cached_property
     def privacy(self) -> Estimate:
         return estimate([score.privacy for score in self.scores])
 

@@ -5,6 +5,8 @@ import io
 import re
 from typing import Any, NamedTuple
 
+import orjson
+
 from polar_async.scoring.intervals import Estimate
 from polar_async.text import one_line
 from polar_async.text import table as aligned
@@ -93,3 +95,10 @@ def as_csv(table: Table) -> str:
     rows, out = table.flat(), io.StringIO()
     csv.writer(out, lineterminator="\n").writerows([*map(list, rows[:1]), *(map(inert, row.values()) for row in rows)])
     return out.getvalue().rstrip("\n")
+
+
+def as_json(table: Table) -> str:
+    return orjson.dumps(table.flat(), option=orjson.OPT_INDENT_2).decode()
+
+
+STYLES = {"text": as_text, "csv": as_csv, "md": as_markdown, "latex": as_latex, "json": as_json}

@@ -33,14 +33,14 @@ def estimate_from_sums(count: int, total: float, squares: float) -> Estimate:
     return _interval(total / count, count + 4, total + 2, squares + 2, lowest=0)
 
 
-def estimate_difference(differences: Collection[float]) -> Estimate:
+def estimate_difference(differences: Collection[float], z: float = Z_95) -> Estimate:
     """The mean of paired differences between -1 and 1."""
     count, total = len(differences), sum(differences)
-    return _interval(total / count, count + 2, total, sum([d * d for d in differences]) + 2, lowest=-1)
+    return _interval(total / count, count + 2, total, sum([d * d for d in differences]) + 2, lowest=-1, z=z)
 
 
-def _interval(mean: float, count: int, total: float, squares: float, lowest: int) -> Estimate:
+def _interval(mean: float, count: int, total: float, squares: float, lowest: int, z: float = Z_95) -> Estimate:
     centre = total / count
-    reach = Z_95 * math.sqrt(max(0.0, squares / count - centre**2) / (count - 1))
+    reach = z * math.sqrt(max(0.0, squares / count - centre**2) / (count - 1))
     low, high = max(lowest, min(mean, centre - reach)), min(1, max(mean, centre + reach))
     return Estimate(100.0 * mean, 100.0 * low, 100.0 * high)

@@ -66,7 +66,7 @@ class EarlyStopping(Evaluation):
 
     def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder, prefix: Prefix) -> None:
         super().__init__(label, plan, unfinished, folder)
-        self._positions = {entry.id: position for position, entry in enumerate(plan.order)}
+        self._positions = {id: position for position, id in enumerate(prefix.order)}
         self._prefix, self._failed = prefix, set[Key]()
 
     def finish(self, batch: list[Finished[Played]]) -> None:
@@ -87,3 +87,4 @@ class EarlyStopping(Evaluation):
     def _advance(self) -> None:
         if self._prefix.advance(self._folder.history.model(self.name).scores, self._failed).enough:
             self.waiting.clear()
+            self.has_answer = True

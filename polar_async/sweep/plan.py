@@ -1,6 +1,6 @@
 """What a run is going to do, settled and checked before anything is sent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from polar_async.chat import Key
 from polar_async.config import RunConfig
 from polar_async.engine.routes import attacker_id
 from polar_async.errors import ConfigError
+from polar_async.results.run import Run, read_run
 from polar_async.scoring.official.presence import absent_values
 from polar_async.store.entries import Condition, Experiment
 from polar_async.sweep.participants import Participants, read_participants
@@ -29,6 +30,7 @@ class Plan:
     prompts: Prompts
     order: list[IndexEntry]
     """The selection. Every prefix of it is a fair sample."""
+    baseline: Run | None
 
     @property
     def experiment(self) -> Experiment:
@@ -49,7 +51,10 @@ class Plan:
 
     @property
     def keys(self) -> list[Key]:
-        return [(entry.id, 1) for entry in self.order]
+        return self.keys_of(entry.id for entry in self.order)
+
+    def keys_of(self, ids: Iterable[str]) -> list[Key]:
+        return [(id, 1) for id in ids]
 
     def rules(self, label: str) -> Rules:
         condition = self.participants[label].condition
@@ -61,11 +66,12 @@ class Plan:
 @contextmanager
 def open_plan(config: RunConfig) -> Iterator[Plan]:
     participants = read_participants(config)
+    baseline = read_run(config.baseline) if config.baseline else None
     path = config.dataset or release.fetch_dataset()
     official = config.dataset is None or release.is_official(path)
     prompts = release.choose_prompts(str(config.prompts or ""), official)
     with open_dataset(path, None if official else _require_protected_values) as dataset:
-        yield Plan(config, participants, dataset, path, official, prompts, _order(dataset, config))
+        yield Plan(config, participants, dataset, path, official, prompts, _order(dataset, config), baseline)
 
 
 def _require_protected_values(instance: Instance) -> None:

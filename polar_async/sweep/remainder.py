@@ -9,6 +9,7 @@ from polar_async.models.protocol.providers import Route
 from polar_async.store.changes import refuse_changes
 from polar_async.store.history import History
 from polar_async.store.results import Played
+from polar_async.sweep.baseline import gated_prefixes
 from polar_async.sweep.needs import needs
 from polar_async.sweep.plan import Plan
 from polar_async.sweep.precision import Precision
@@ -25,6 +26,8 @@ class Remainder:
         if plan.config.precision:
             ids = [entry.id for entry in plan.order]
             self.prefixes = {label: Prefix(ids, 1, Precision(plan.config.precision)) for label in plan.participants}
+        elif plan.baseline:
+            self.prefixes = gated_prefixes(plan)
         self.imports: dict[str, list[Played]] = {}
         if (checkpoint := plan.config.checkpoint) and checkpoint.exists():
             from polar_async.sweep.checkpoint import read_checkpoint
@@ -42,6 +45,11 @@ class Remainder:
     def routes(self) -> list[Route]:
         return [member for members in self.members.values() for member in members.values() if isinstance(member, Route)]
 
+    def keys(self, label: str) -> list[Key]:
+        """All that a label may come to play."""
+        prefix = self.prefixes.get(label)
+        return self.plan.keys_of(prefix.order) if prefix else self.plan.keys
+
     def estimate(self) -> str:
         conversations = sum(map(len, self.unfinished.values()))
         return describe(needs(self.plan, self.unfinished, self.members), conversations, self.plan.config.max_workers)
@@ -54,7 +62,7 @@ class Remainder:
         if label in self.prefixes and self.prefixes[label].advance(scores).enough:
             return []
         imported = {(played.instance.id, played.repeat) for played in self.imports.get(label, ())}
-        return [key for key in self.plan.keys if key not in scores and key not in imported]
+        return [key for key in self.keys(label) if key not in scores and key not in imported]
 
     def _paid_conversations(self, label: str) -> int:
         paid = {role for role, member in self.members[label].items() if isinstance(member, Route) and member.paid}

@@ -19,24 +19,24 @@ class StoppingRule(Protocol):
 
 class Prefix:
     def __init__(self, order: Sequence[str], repeats: int, rule: StoppingRule) -> None:
-        self._order, self._repeats, self.rule = order, range(1, repeats + 1), rule
+        self.order, self._repeats, self.rule = order, range(1, repeats + 1), rule
         self.length = 0
         self.allowed = rule.wanted()
         """How far into the order conversations may be started."""
 
     @property
     def ids(self) -> Sequence[str]:
-        return self._order[: self.length]
+        return self.order[: self.length]
 
     @property
     def enough(self) -> bool:
-        return self.rule.enough or self.length == len(self._order)
+        return self.rule.enough or self.length == len(self.order)
 
     def advance(self, scores: Mapping[Key, Score], failed: Container[Key] = ()) -> "Prefix":
         """It is judged at every length, so where it stops does not depend on timing."""
         before = self.length
         while not self.enough:
-            id = self._order[self.length]
+            id = self.order[self.length]
             if not all((id, repeat) in scores or (id, repeat) in failed for repeat in self._repeats):
                 break
             self.length += 1

@@ -12,6 +12,7 @@ from polar_async.chat import Key
 from polar_async.config import RunConfig
 from polar_async.engine import consent
 from polar_async.engine.launch import Assignment, play_jobs
+from polar_async.errors import ConfigError
 from polar_async.files import ensure_writable
 from polar_async.models.protocol.wire import SAMPLING
 from polar_async.store.entries import Ended, Launch, Ordered, Planned, PrefixFixed, PromptsLogged, Slot
@@ -36,7 +37,7 @@ class Sweep:
         self.plan, self.folder = remainder.plan, folder
         self._remainder, self._began = remainder, began
         self.stopped: dict[str, str] = {}
-        self.selection: dict[str, Sequence[Key]] = dict.fromkeys(self.plan.participants, self.plan.keys)
+        self.selection: dict[str, Sequence[Key]] = {label: remainder.keys(label) for label in self.plan.participants}
         """The conversations that this launch answers for, by label."""
 
     async def play(self) -> None:
@@ -82,7 +83,9 @@ class Sweep:
             folder.record(Planned(label, condition, []))  # It voids the plans of a false start.
             model = folder.history.model(label)
             settled = model.planned.keys() - (() if tentative else model.tentative)
-            new = [Slot(entry.id, *entry.cell) for entry in plan.order if (entry.id, 1) not in settled]
+            new = [
+                Slot(key[0], *plan.dataset.entries[key[0]].cell) for key in self.selection[label] if key not in settled
+            ]
             for start in range(0, len(new), _PLANNED_PER_LINE):
                 folder.record(Planned(label, condition, new[start : start + _PLANNED_PER_LINE], tentative))
             record_foreign(folder, label, self._remainder.imports.get(label, []), imported=True)
@@ -92,8 +95,7 @@ class Sweep:
     def _fix_prefixes(self) -> None:
         for label, prefix in self._remainder.prefixes.items():
             if prefix.enough:
-                kept = set(prefix.ids)
-                self.selection[label] = [key for key in self.plan.keys if key[0] in kept]
+                self.selection[label] = self.plan.keys_of(prefix.ids)
                 self.folder.record(PrefixFixed(label, list(prefix.ids)))
 
 
@@ -116,9 +118,10 @@ def open_sweep(config: RunConfig) -> Iterator[Sweep]:
         with open_folder(path) as folder:
             if remainder is None:
                 (remainder := Remainder(plan, folder.history, path)).approve()
-            left, planned = sum(map(len, remainder.unfinished.values())), len(plan.order) * len(plan.participants)
+            left, planned = sum(map(len, remainder.unfinished.values())), len(plan.keys) * len(plan.participants)
             resume = "the same command" if _given_folder(config) else f"--out {path}"
-            log.info("%s of %s conversations to play, in %s. If stopped, resume with %s.", left, planned, path, resume)
+            count = f"At most {left}" if remainder.prefixes else f"{left} of {planned}"
+            log.info("%s conversations to play, in %s. If stopped, resume with %s.", count, path, resume)
             yield Sweep(remainder, folder, began)
 
 
@@ -129,5 +132,8 @@ def _given_folder(config: RunConfig) -> Path | None:
 def _check_outputs(config: RunConfig, folder: Path | None) -> None:
     code = [str(choice).rpartition(":")[0] for choice in (*config.model_a.values(), config.defense)]
     inputs = (config.dataset, config.checkpoint, config.prompts, folder, folder and folder / LOG_NAME, *code)
-    for output in filter(None, (config.output, config.output_details)):
-        ensure_writable(output, inputs)
+    baseline = (config.baseline, config.baseline / LOG_NAME) if config.baseline else ()
+    if folder and (folder / LOG_NAME).resolve() in [path.resolve() for path in baseline]:
+        raise ConfigError(f"{folder} is both --baseline and --out. Give tonight's run a folder of its own.")
+    for output in config.outputs:
+        ensure_writable(output, (*inputs, *baseline))

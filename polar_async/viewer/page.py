@@ -14,9 +14,9 @@ from markupsafe import Markup
 from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.files import replacing
 from polar_async.results.analysis import Analysis, Brief, points
-from polar_async.results.comparison import METRICS
 from polar_async.results.figures import trade_off_svg
 from polar_async.results.leaderboard import leaderboard
+from polar_async.results.pairing import METRICS
 from polar_async.results.run import ModelRun
 from polar_async.results.summary import notes
 from polar_async.results.tables import Table
