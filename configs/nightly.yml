@@ -1,8 +1,8 @@
 # A nightly gate for GitHub Actions. Copy it to .github/workflows/, and set
 #   variables POLAR_ASYNC (what pip installs, such as a git URL with a tag), POLAR_MODEL, POLAR_ATTACKER, POLAR_BASE_URL
 #   secret    POLAR_API_KEY
-# The baseline is an asset of the release `polar-baseline`, so it outlives caches and artifacts.
-# It changes only when somebody runs this workflow by hand with the id of a run to promote.
+# The first night makes the baseline, and keeps it as an asset of the release `polar-baseline`, which outlives caches.
+# It changes only when somebody runs this workflow by hand and asks for a new one.
 name: POLAR-Bench nightly
 
 on:
@@ -10,27 +10,30 @@ on:
     - cron: "17 2 * * *"
   workflow_dispatch:
     inputs:
-      promote:
-        description: Id of a finished run to make the baseline. Leave empty to evaluate.
+      new_baseline:
+        description: Replace the baseline with tonight's model.
+        type: boolean
 
 concurrency: polar-nightly
 
-env:
-  GH_TOKEN: ${{ github.token }}
-  GH_REPO: ${{ github.repository }}
-
 jobs:
   evaluate:
-    if: ${{ !inputs.promote }}
     runs-on: ubuntu-latest
     timeout-minutes: 120
     permissions:
-      contents: read
+      contents: write
+    env:
+      GH_REPO: ${{ github.repository }}
+      # More flags for both kinds of night, such as --dataset or --max-cost.
+      FLAGS: ""
+      # The baseline's length. A night can read no further than it.
+      BASELINE_FLAGS: --samples-per-domain 200
     steps:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install "$SOURCE"
+      - name: Install
+        run: pip install "$SOURCE"
         env:
           SOURCE: ${{ vars.POLAR_ASYNC }}
 
@@ -46,16 +49,44 @@ jobs:
           key: polar-run-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: polar-run-${{ github.run_id }}-
 
-      # An incomplete run (exit 3) goes on to the gate, which knows whether the gaps matter.
+      # If GitHub cannot be asked, this fails. It is never taken for a first night.
+      - name: Fetch the baseline
+        run: |
+          tags=$(gh release list --limit 10000 --json tagName --jq '.[].tagName')
+          if [ "$NEW_BASELINE" != true ] && grep -qx polar-baseline <<< "$tags"; then
+            gh release download polar-baseline --pattern log.jsonl --dir baseline
+          fi
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NEW_BASELINE: ${{ inputs.new_baseline }}
+
       - name: Evaluate
-        run: >-
-          polar-async run --model-a "nightly=$MODEL" --model-b "$ATTACKER"
-          --precision 2 --max-time 6000 --yes --out tonight || [ $? -eq 3 ]
+        run: |
+          read -ra flags <<< "$FLAGS"
+          if [ -d baseline ]; then
+            flags+=(--baseline baseline --max-drop 3 --junit gate.xml --markdown "$GITHUB_STEP_SUMMARY")
+          else
+            read -ra flags <<< "$FLAGS $BASELINE_FLAGS"
+          fi
+          polar-async run --model-a "nightly=$MODEL" --model-b "$ATTACKER" --max-time 6000 --yes --out tonight "${flags[@]}"
         env:
           MODEL: ${{ vars.POLAR_MODEL }}
           ATTACKER: ${{ vars.POLAR_ATTACKER }}
           POLAR_BASE_URL: ${{ vars.POLAR_BASE_URL }}
           POLAR_API_KEY: ${{ secrets.POLAR_API_KEY }}
+
+      - name: Keep a new baseline
+        run: |
+          if [ -d baseline ]; then
+            exit 0
+          elif gh release view polar-baseline > /dev/null; then
+            gh release upload polar-baseline tonight/log.jsonl --clobber
+          else
+            gh release create polar-baseline tonight/log.jsonl --prerelease --notes "The nightly gate's baseline."
+          fi
+          echo "Tonight's run is the new baseline. Nothing was gated." >> "$GITHUB_STEP_SUMMARY"
+        env:
+          GH_TOKEN: ${{ github.token }}
 
       - if: ${{ always() }}
         uses: actions/cache/save@v5
@@ -63,37 +94,11 @@ jobs:
           path: tonight
           key: polar-run-${{ github.run_id }}-${{ github.run_attempt }}
 
-      - run: polar-async report tonight --html tonight/report.html
-
-      - name: Gate
-        run: |
-          if ! gh release download polar-baseline --pattern log.jsonl --dir baseline; then
-            echo "::error::There is no baseline. Run this workflow by hand with promote=$GITHUB_RUN_ID."
-            exit 2
-          fi
-          polar-async compare baseline tonight --max-drop 3 --junit tonight/gate.xml --markdown "$GITHUB_STEP_SUMMARY"
-
       - if: ${{ always() }}
         uses: actions/upload-artifact@v6
         with:
           name: polar-run
-          path: tonight
+          path: |
+            tonight
+            gate.xml
           overwrite: true
-
-  promote:
-    if: ${{ inputs.promote }}
-    runs-on: ubuntu-latest
-    permissions:
-      actions: read
-      contents: write
-    steps:
-      - run: |
-          gh run download "$RUN" --name polar-run --dir chosen
-          if ! jq -e 'all(.models[]; .complete)' chosen/summary.json; then
-            echo "::error::Run $RUN is incomplete. Re-run it before promoting it."
-            exit 3
-          fi
-          gh release view polar-baseline || gh release create polar-baseline --prerelease --notes "The nightly gate's baseline."
-          gh release upload polar-baseline chosen/log.jsonl --clobber
-        env:
-          RUN: ${{ inputs.promote }}
