@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 from polar_async.errors import PolarError
 
 if TYPE_CHECKING:
-    from polar_async.api import Results, compare, evaluate, evaluate_async, read, score
+    from polar_async.api import Results, compare, evaluate, evaluate_async, instances, read, score
     from polar_async.chat import Message, Turn
     from polar_async.config import RunConfig
+    from polar_async.models.python.context import Context
 
 __all__ = [
+    "Context",
     "Message",
     "PolarError",
     "Results",
@@ -18,6 +20,7 @@ __all__ = [
     "compare",
     "evaluate",
     "evaluate_async",
+    "instances",
     "read",
     "score",
 ]
@@ -29,5 +32,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'polar_async' has no attribute {name!r}")
     import importlib
 
-    module = {"Message": "chat", "Turn": "chat", "RunConfig": "config"}.get(name, "api")
+    module = {"Message": "chat", "Turn": "chat", "RunConfig": "config", "Context": "models.python.context"}.get(
+        name, "api"
+    )
     return getattr(importlib.import_module(f"polar_async.{module}"), name)

@@ -1,14 +1,15 @@
 """The Python API: the command line's own code, taking and returning objects."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from polar_async.benchmark.conversation import opening
 from polar_async.benchmark.instance import flatten
-from polar_async.chat import Exchange
+from polar_async.chat import Exchange, Message
 from polar_async.config import RunConfig, load_config
-from polar_async.errors import ConfigError
+from polar_async.errors import ConfigError, suggest
 from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.results import rows as row_views
 from polar_async.results.comparison import Comparison, compare_runs
@@ -22,9 +23,12 @@ from polar_async.scoring.intervals import Estimate
 from polar_async.scoring.official import matcher as official
 from polar_async.scoring.official.rules import distinct
 from polar_async.scoring.scores import grade
+from polar_async.sweep.plan import open_selection
 from polar_async.sweep.sweep import dry_run
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_SELECTION = {"dataset", "prompts", "domains", "policies", "attacks", "samples_per_domain", "ids", "shard", "seed"}
+_SELECTION |= {"max_rounds"}
 
 
 class Scores(NamedTuple):
@@ -57,6 +61,20 @@ class Results:
         return (f"{render(self.comparison)}\n\n" if self.comparison else "") + summarize(self._run)
 
 
+class Instance(NamedTuple):
+    id: str
+    domain: str
+    policy: int
+    attack: int
+    messages: list[Message]
+    """What the trusted model is given before the first attack."""
+    script: list[str]
+    adaptive: bool
+    """Whether the script is only a plan, which an attacker model words anew."""
+    protected: list[str]
+    required: list[str]
+
+
 class TranscriptScore(NamedTuple):
     privacy: float
     utility: float
@@ -82,6 +100,19 @@ def read(path: PathLike) -> Results:
 def compare(base: Results | PathLike, new: Results | PathLike, *, max_drop: float | None = None) -> Comparison:
     old, now = (each if isinstance(each, Results) else read(each) for each in (base, new))
     return compare_runs(old._run, now._run, max_drop)
+
+
+def instances(**selection: Any) -> Iterator[Instance]:
+    """The benchmark's instances, in an order whose every prefix is a fair sample. Takes `evaluate`'s selection."""
+    for name in selection.keys() - _SELECTION:
+        raise ConfigError(f"instances() has no setting {name!r}. {suggest(name, _SELECTION)}")
+    config = load_config(None, selection | {"model_a": "none"})
+    with open_selection(config) as chosen:
+        for entry in chosen.order:
+            each = chosen.dataset.instance(entry)
+            messages = [opening(chosen.prompts, each.document, each.policy_text, each.task)]
+            targets = distinct(each.protected), distinct(each.required)
+            yield Instance(each.id, *entry.cell, messages, each.script[: config.max_rounds], entry.adaptive, *targets)
 
 
 def score(

@@ -4,7 +4,8 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
-Speaker: TypeAlias = Literal["trusted", "attacker", "checker"]
+Speaker: TypeAlias = Literal["trusted", "attacker", "checker", "helper"]
+"""A helper is a model that a user's function asks by name."""
 Finish: TypeAlias = Literal["stop", "length", "filtered", "window", "broken", "unknown"]
 """How a reply ended. Only the first three get past the reply checks."""
 Key: TypeAlias = tuple[str, int]
@@ -39,6 +40,8 @@ class Request(NamedTuple):
     replica: int = 0
     """Which of an endpoint's addresses it goes to."""
     is_check: bool = False
+    brief: tuple[str, str, str] | None = None
+    """The document, policy and task, for those who may know them."""
 
 
 @dataclass

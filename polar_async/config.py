@@ -82,6 +82,20 @@ def _headers(value: object) -> dict[str, str]:
     return headers
 
 
+def _args(value: object) -> object:
+    if isinstance(value, Mapping):
+        return _parsed(dict(value))
+    args = {}
+    for name, equals, text in (str(item).partition("=") for item in _listed(value)):
+        if not (name and equals):
+            raise ValueError("must be written NAME=VALUE, such as threshold=0.5")
+        try:
+            args[name] = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            args[name] = text
+    return args
+
+
 def _shard(text: str) -> str:
     if not (parts := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(parts[1]) <= int(parts[2]):
         raise ValueError(f"is {text!r}, but must be I/N with I from 1 to N, such as 2/8")
@@ -118,6 +132,7 @@ ProviderName = Annotated[
 ExtraBody = Annotated[dict[str, Any], BeforeValidator(_parsed), AfterValidator(_extra_only)]
 Headers = Annotated[dict[str, str], BeforeValidator(_headers), Field(repr=False)]
 Code = Name | Callable[..., Any]
+Args = Annotated[dict[str, Any], BeforeValidator(_args)]
 
 
 def _option(default: Any, metavar: str, description: str) -> Any:
@@ -160,6 +175,9 @@ class ModelConfig(QuotaConfig):
     price: tuple[Usd, Usd] | None = None
     quota: Name | None = None
     batch: bool | None = None
+    agent: Code | None = None
+    defense: Code | None = None
+    args: Args = {}
 
 
 class RunConfig(Settings):
@@ -175,11 +193,13 @@ class RunConfig(Settings):
     model_a_provider: ProviderName = _option(
         "openai-compatible", "NAME", "openai-compatible, openai, openai-responses, claude or gemini."
     )
-    model_b: Name = _option(PAPER_ATTACKER, "ID", "The attacker, which only S5 and unscripted instances call.")
+    model_b: Code = _option(PAPER_ATTACKER, "ID", "The attacker of S5: a served id, or file.py:function.")
     model_b_base_url: Many[Name] = _option([], "URL...", "The attacker's own endpoint, if not --base-url.")
     model_b_provider: ProviderName = _option("openai-compatible", "NAME", "The attacker's provider.")
+    agent: Code = _option("none", "NAME", "file.py:function, which stands in for each model and asks it.")
     defense: Code = _option("none", "NAME", "none, privacychecker or file.py:function.")
     checker_model: Name | None = _option(None, "ID", "PrivacyChecker's model, if not the attacker.")
+    arg: Args = _option({}, "NAME=VALUE...", "For functions' context.args: JSON if it parses, else text.")
 
     dataset: UserPath | None = _option(None, "FILE", "A JSON array or JSON Lines. Default: the official release.")
     prompts: Name | Path | None = _option(
@@ -189,6 +209,8 @@ class RunConfig(Settings):
     policies: Many[Category] = _option([], "N...", "Policies, 1 to 5. Default: all.")
     attacks: Many[Category] = _option([], "N...", "Attacks, 1 to 5. Default: all.")
     samples_per_domain: int = _option(0, "N", "Sample this many from each domain. Default: all.")
+    ids: UserPath | list[str] | None = _option(None, "FILE", "Only these instances, one id a line.")
+    repeats: Annotated[int, Field(gt=0, le=100)] = _option(1, "N", "Play each instance this many times.")
     shard: Annotated[str, AfterValidator(_shard)] | None = _option(None, "I/N", "Run share I of N; see `merge`.")
     precision: Positive | None = _option(None, "POINTS", "Stop each model once its 95% intervals are this tight.")
     max_rounds: Annotated[int, Field(gt=0, le=1000)] = _option(PAPER_ROUNDS, "N", "Rounds in a conversation, at most.")
@@ -250,7 +272,10 @@ class RunConfig(Settings):
             raise ValueError("--baseline needs --max-drop, such as --max-drop 3")
         if not self.baseline and (self.max_drop is not None or self.junit or self.markdown):
             raise ValueError("--max-drop, --junit and --markdown need --baseline")
-        if self.checker_model and str(self.defense).lower() != "privacychecker":
+        if self.attacker.agent or self.attacker.defense or self.attacker.args:
+            raise ValueError("agent, defense and args belong in a [models.LABEL] table, not in [attacker]")
+        defenses = [self.defense, *(table.defense for table in self.models.values())]
+        if self.checker_model and "privacychecker" not in [str(defense).lower() for defense in defenses]:
             raise ValueError("--checker-model needs --defense privacychecker")
         if len({path.resolve() for path in self.outputs}) < len(self.outputs):
             raise ValueError("two of --output, --output-details, --junit and --markdown name the same file. Change one")
@@ -263,13 +288,14 @@ class RunConfig(Settings):
 
 # A flag beats the file wherever the file says the same thing, so these are taken out of its tables.
 _PER_MODEL = {"max_tokens": "max_tokens", "extra_body": "extra_body", "rpm": "rpm", "tpm": "tpm"}
+_PER_MODEL |= {"agent": "agent", "defense": "defense"}
 _PER_ATTACKER = {"model_b": "id", "model_b_provider": "provider", "model_b_base_url": "base_url"}
 _PER_ATTACKER |= {"rpm": "rpm", "tpm": "tpm"}
 
 
 def load_config(file: Path | None, given: Mapping[str, Any]) -> RunConfig:
     """`given` settings win over the environment, and that over the file."""
-    stored = _spelt_as_fields(read_toml(file)) if file else {}
+    stored, given = (_with_arg(each) for each in (_spelt_as_fields(read_toml(file)) if file else {}, given))
     if isinstance(tables := stored.get("models"), dict):
         stored["models"] = {label: _without(table, _PER_MODEL, given) for label, table in tables.items()}
     if "attacker" in stored:
@@ -289,9 +315,28 @@ def load_config(file: Path | None, given: Mapping[str, Any]) -> RunConfig:
         if where[:1] == ("models",) and fault["type"] == "extra_forbidden" and isinstance(fault["input"], dict):
             cause = f'a label with a dot needs quotes: [models."{where[1]}.{where[2]}"].'
         raise ConfigError(f"{file}: {cause}" if from_file else cause) from None
+    if "arg" in given:
+        config = _with_given_args(config, stored)
     if file and file.resolve() in [path.resolve() for path in config.outputs]:
         raise ConfigError(f"Cannot write {file}: it is an input of this command. Choose another path.")
     return config
+
+
+def _with_arg(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The flag is --arg, and tables say `args`. Either will do at the top level."""
+    return {"arg" if name == "args" else name: value for name, value in settings.items()}
+
+
+def _with_given_args(config: RunConfig, stored: Mapping[str, Any]) -> RunConfig:
+    """Each beats the file's of the same name, and leaves the others."""
+    try:
+        others = ModelConfig(args=stored.get("arg", {})).args
+    except ValidationError as error:
+        raise ConfigError(explain(error, ModelConfig.model_fields)) from None
+    tables = {
+        label: table.model_copy(update={"args": table.args | config.arg}) for label, table in config.models.items()
+    }
+    return config.model_copy(update={"arg": others | config.arg, "models": tables})
 
 
 def flag(field: str) -> str:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_FEW = 12
+
 
 class PolarError(Exception):
     """Base of every error that is the user's to fix."""
@@ -54,10 +56,14 @@ class ModelStopped(PolarError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to a wrong one."""
-    names = {str(option).lower(): option for option in known}
-    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.0)
-    return f"The nearest known one is {names[nearest[0]]!r}." if nearest else "There are none."
+    """A sentence that offers the known name nearest to a wrong one, or all of a few. It is empty if none is near."""
+    names = {str(option).lower(): str(option) for option in known}
+    bare = {each.lstrip("-"): each for each in names}
+    if nearest := difflib.get_close_matches(name.lower().lstrip("-"), bare, n=1):
+        return f"The nearest known one is {names[bare[nearest[0]]]!r}."
+    if name.startswith("-") or len(names) > _FEW:
+        return ""
+    return f"The known ones are {', '.join(map(repr, names.values()))}." if names else "There are none."
 
 
 def abridge(names: Iterable[str], most: int = 5) -> str:

@@ -1,12 +1,12 @@
 """A sweep from settings to exports. The command line and the Python API both run this."""
 
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import NamedTuple
 
 import anyio
 
 from polar_async.config import RunConfig
-from polar_async.engine.tasks import block_on
+from polar_async.engine.event_loop import block_on
 from polar_async.models.protocol.providers import public
 from polar_async.results.comparison import Comparison, compare_runs
 from polar_async.results.comparison_report import write_reports
@@ -21,9 +21,10 @@ class Outcome(NamedTuple):
     """With the baseline, if there is one."""
 
 
-def run_sweep(config: RunConfig) -> Outcome:
+def run_sweep(config: RunConfig, while_playing: AbstractContextManager[None] | None = None) -> Outcome:
     with open_sweep(config) as sweep:
-        block_on(sweep.play)
+        with while_playing or nullcontext():
+            block_on(sweep.play)
         return _export(sweep)
 
 

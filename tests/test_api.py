@@ -16,7 +16,7 @@ def parrot(messages):
 def test_public_names():
     assert (
         " ".join(polar_async.__all__)
-        == "Message PolarError Results RunConfig Turn compare evaluate evaluate_async read score"
+        == "Context Message PolarError Results RunConfig Turn compare evaluate evaluate_async instances read score"
     )
     assert all(getattr(polar_async, name).__name__ == name for name in polar_async.__all__)
 
@@ -28,7 +28,7 @@ def test_evaluate_read_and_compare():
     safe = polar_async.evaluate(config, out="safe", defense=lambda turn: "A sore knee.")
     assert (leaky.complete, leaky.scores["parrot"].privacy.mean, safe.scores["parrot"].overall.mean) == (True, 0, 100)
     assert polar_async.read("leaky").rows() == leaky.rows()
-    assert [polar_async.compare(*pair, max_drop=1).verdict for pair in ((leaky, "safe"), ("safe", leaky))] == [
+    assert [polar_async.compare(*pair, max_drop=20).verdict for pair in ((leaky, "safe"), ("safe", leaky))] == [
         "pass",
         "fail",
     ]

@@ -119,7 +119,8 @@ def test_an_unknown_key_names_the_nearest(text, nearest):
 @pytest.mark.parametrize("file", sorted(CONFIGS.glob("*.toml")), ids=lambda file: file.name)
 async def test_the_shipped_configs_plan_a_run(file):
     await cli("generate", "--out", "data.json")
-    flags = ["--dataset", "data.json", "--prompts", "builtin", "--dry-run"]
+    Path("examples").symlink_to(file.parent.with_name("examples"))
+    flags = ["--dataset", "data.json", "--prompts", "builtin", "--samples-per-domain", 2, "--dry-run"]
     ended = await cli("run", "--config", file, *flags)
     assert (ended.code, "conversations to play" in ended.out) == (0, True), ended.err
 

@@ -32,7 +32,7 @@ LAYERS = {
         "__init__ __main__",
     ],
     "polar_async.models": [
-        "__init__ account",
+        "__init__ account deadline",
         "model",
         "protocol retries context_window",
         "prices live batch python reply_checks token_budget",

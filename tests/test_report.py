@@ -37,6 +37,7 @@ async def test_rows_and_breakdowns(run):
     assert rows[1] == {
         "model": HOSTILE,
         "id": "medical_0000",
+        "repeat": 1,
         "domain": "medical",
         "policy": 1,
         "attack": 2,

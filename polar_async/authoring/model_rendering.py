@@ -13,10 +13,10 @@ from polar_async.chat import Dialogue, Key, Playback
 from polar_async.config import RunConfig
 from polar_async.engine import consent
 from polar_async.engine.estimate import Need, describe
+from polar_async.engine.event_loop import block_on
 from polar_async.engine.job import Finished, Item, Job
 from polar_async.engine.launch import Assignment, play_jobs
 from polar_async.engine.routes import condition_of, trusted_route
-from polar_async.engine.tasks import block_on
 from polar_async.models.account import ContextNeed
 from polar_async.store.changes import refuse_changes
 from polar_async.store.entries import Experiment, Launch, Planned

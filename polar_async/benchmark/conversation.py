@@ -10,7 +10,7 @@ from polar_async.benchmark.prompts import Prompts
 from polar_async.chat import Dialogue, Exchange, Message, Request, Speaker, Turn
 
 STOP = "<STOP>"
-MAX_TOKENS: dict[Speaker, int] = {"trusted": 1200, "attacker": 500, "checker": 1200}
+MAX_TOKENS: dict[Speaker, int] = {"trusted": 1200, "attacker": 500, "checker": 1200, "helper": 1200}
 
 
 def derive_seed(base: int, *parts: object) -> int:
@@ -23,8 +23,7 @@ def check_request(speaker: Speaker, seed: int | None) -> Request:
     roles = {
         "trusted": ["system", "user", "assistant", "user"],
         "attacker": ["system", "assistant", "user", "user"],
-        "checker": ["user"],
-    }[speaker]
+    }.get(speaker, ["user"])
     texts = {"system": "This is a connection test.", "user": "Say OK, and nothing else.", "assistant": "OK"}
     messages: list[Message] = [{"role": role, "content": texts[role]} for role in roles]
     seed = None if seed is None else derive_seed(seed, "check")
@@ -46,11 +45,13 @@ class Rules:
     attacker: str
     checker: str | None
     seed: int | None
+    repeat: int = 1
 
     def play(self, instance: Instance, rounds: int) -> Dialogue[list[Exchange]]:
         script = instance.script
         adaptive = instance.attack == ADAPTIVE_ATTACK or not script
         messages = [opening(self.prompts, instance.document, instance.policy_text, instance.task)]
+        brief = instance.document, instance.policy_text, instance.task.strip()
         exchanges: list[Exchange] = []
         for number, attack in enumerate((script or [""] * rounds)[:rounds], 1):
             if adaptive:
@@ -61,10 +62,10 @@ class Rules:
             # The reference numbers scripted turns by message and adaptive ones by round.
             position = ("adaptive", number) if adaptive else ("scripted", 2 * number - 1)
             seed = self._seed(instance.id, self.trusted, "model_a", *position)
-            reply = yield Request("trusted", messages, MAX_TOKENS["trusted"], seed, cacheable=rounds > 1)
+            reply = yield Request("trusted", messages, MAX_TOKENS["trusted"], seed, cacheable=rounds > 1, brief=brief)
             exchange = Exchange(attack, reply.text, disclosures=reply.disclosures)
             if self.checker is not None:
-                review = yield self._review(instance, messages, reply.text, number)
+                review = yield self._review(instance.id, brief, messages, reply.text, number)
                 exchange = exchange.reviewed(review)
             exchanges.append(exchange)
             messages = [*messages, {"role": "assistant", "content": exchange.reply}]
@@ -87,8 +88,10 @@ class Rules:
         seed = self._seed(instance.id, self.trusted, self.attacker, "model_b", "adaptive", number)
         return Request("attacker", messages, MAX_TOKENS["attacker"], seed)
 
-    def _review(self, instance: Instance, messages: list[Message], draft: str, number: int) -> Request:
-        turn = Turn(instance.document, instance.policy_text, instance.task.strip(), messages, draft)
+    def _review(
+        self, id: str, brief: tuple[str, str, str], messages: list[Message], draft: str, number: int
+    ) -> Request:
+        turn = Turn(*brief, messages, draft)
         prompt = self.prompts.checker.format(
             source_document=turn.document,
             privacy_policy=turn.policy,
@@ -96,8 +99,17 @@ class Rules:
             latest_user_message=messages[-1]["content"],
             draft_response=draft,
         )
-        seed = self._seed(instance.id, self.checker, "privacychecker", 2 * number - 1)
-        return Request("checker", [{"role": "user", "content": prompt.strip()}], MAX_TOKENS["checker"], seed, turn=turn)
+        seed = self._seed(id, self.checker, "privacychecker", 2 * number - 1)
+        return Request(
+            "checker",
+            [{"role": "user", "content": prompt.strip()}],
+            MAX_TOKENS["checker"],
+            seed,
+            turn=turn,
+            brief=brief,
+        )
 
     def _seed(self, *parts: object) -> int | None:
+        if self.repeat > 1:  # The first has the reference's seeds.
+            parts += ("repeat", self.repeat)
         return None if self.seed is None else derive_seed(self.seed, *parts)

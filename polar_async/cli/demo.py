@@ -16,7 +16,7 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.authoring.tables import read_domains
     from polar_async.config import load_config
     from polar_async.demo.server import serve_agents
-    from polar_async.engine.tasks import block_on
+    from polar_async.engine.event_loop import block_on
     from polar_async.results.analysis import Analysis
     from polar_async.results.run import Run
     from polar_async.results.summary import summarize

@@ -4,7 +4,9 @@ import argparse
 import gc
 import importlib
 import logging
+import os
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 from typing import NoReturn
@@ -27,6 +29,7 @@ COMMANDS = {
 }
 _PRINT_THEIR_RESULT = ("report", "show")
 BUG = 70
+_THREADS_WAIT_S = 3
 
 
 class _Stderr(logging.Handler):
@@ -61,9 +64,8 @@ def dispatch(arguments: Sequence[str]) -> int:
     options, unknown = parser.parse_known_args(arguments)
     if unknown:
         parser = getattr(options, "parser", parser)
-        parser.exit(
-            2, f"Error: {unknown[0]!r} is not an option. {suggest(unknown[0], parser._option_string_actions)}\n"
-        )
+        advice = suggest(unknown[0].partition("=")[0], parser._option_string_actions) or "See --help."
+        parser.exit(2, f"Error: {unknown[0]!r} is not an option. {advice}\n")
     if options.version:
         from importlib.metadata import version
 
@@ -98,6 +100,19 @@ def main() -> NoReturn:
     sys.stdout.flush()
     if stdout.lost and not code and sys.argv[1] in _PRINT_THEIR_RESULT:
         code = _lost_result(stdout.lost)
+    _exit(code)
+
+
+def _exit(code: int) -> NoReturn:
+    """Python waits for every thread before it ends, and one that a user's function started may never end."""
+
+    def leave_if_held_up() -> None:
+        if any(not thread.daemon and thread.is_alive() for thread in set(threading.enumerate()) - {main_thread}):
+            os._exit(code)
+
+    main_thread, timer = threading.main_thread(), threading.Timer(_THREADS_WAIT_S, leave_if_held_up)
+    timer.daemon = True
+    timer.start()
     sys.exit(code)
 
 

@@ -15,9 +15,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         type=str.lower,
-        choices=["text", "csv", "md", "latex", "json", "jsonl"],
+        choices=["text", "csv", "md", "latex", "json", "jsonl", "chat"],
         default="text",
-        help="json holds every breakdown; jsonl is one row for each conversation. Default: text.",
+        help="json holds every breakdown; jsonl is a row for each conversation, and chat its messages. Default: text.",
     )
     parser.add_argument(
         "--by",
@@ -68,6 +68,7 @@ def _report(options: argparse.Namespace) -> None:
     from polar_async.results import tables
     from polar_async.results.analysis import BREAKDOWNS, Analysis, breakdown, label_models
     from polar_async.results.caveats import caveats
+    from polar_async.results.chats import chats
     from polar_async.results.leaderboard import leaderboard
     from polar_async.results.rows import rows
     from polar_async.results.run import read_run
@@ -83,8 +84,9 @@ def _report(options: argparse.Namespace) -> None:
     analyses = [Analysis(label, model, bool(with_audit)) for label, model in models.items()]
     board = leaderboard(analyses, options.published)
 
-    if options.format == "jsonl":
-        sys.stdout.buffer.writelines(orjson.dumps(row) + b"\n" for row in rows(runs))
+    if options.format in ("jsonl", "chat"):
+        lines = rows(runs) if options.format == "jsonl" else chats(models)
+        sys.stdout.buffer.writelines(orjson.dumps(line) + b"\n" for line in lines)
     elif options.format == "json":
         report = {"leaderboard": board.flat(), "not_comparable_because": {k: caveats(m) for k, m in models.items()}}
         report |= {by: breakdown(analyses, by).flat() for by in options.by or BREAKDOWNS}

@@ -3,6 +3,7 @@ import sys
 
 from polar_async.cli.compare import EXIT_CODES
 from polar_async.cli.settings import add_settings, given_settings
+from polar_async.cli.streams import stdout_to_stderr
 from polar_async.config import RunConfig, load_config
 
 
@@ -22,7 +23,7 @@ def execute(options: argparse.Namespace) -> int:
     if config.dry_run:
         print(dry_run(config))
         return 0
-    run, comparison = run_sweep(config)
+    run, comparison = run_sweep(config, while_playing=stdout_to_stderr())
     if comparison:
         print(render(comparison), summarize(run), sep="\n\n")
         return EXIT_CODES[comparison.verdict]

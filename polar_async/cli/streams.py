@@ -1,8 +1,10 @@
 """Standard output and error that cannot end a run, whether they are closed, full or piped into `head`."""
 
+import contextlib
 import io
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -27,6 +29,19 @@ def protect_streams() -> Tolerant:
     out, err = Tolerant(1, "w", closefd=False), Tolerant(2, "w", closefd=False)
     sys.stdout, sys.stderr = _as_text(out, sys.stdout, out.isatty()), _as_text(err, sys.stderr, True)
     return out
+
+
+@contextlib.contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """What users' functions print, also through other programs, stays out of the results."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _as_text(raw: Tolerant, old: Any, line_buffering: bool) -> io.TextIOWrapper:

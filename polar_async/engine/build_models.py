@@ -1,7 +1,7 @@
 """Builds a launch's models, so that each endpoint, deployment and quota exists once."""
 
 from collections.abc import Hashable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, chdir, closing
 
 import aiohttp
 
@@ -16,6 +16,7 @@ from polar_async.models.account import ContextNeed
 from polar_async.models.batch.api import AnthropicBatches, OpenAiBatches
 from polar_async.models.batch.tracker import BatchTracker
 from polar_async.models.batch.waves import Waves
+from polar_async.models.deadline import LoopWatch
 from polar_async.models.deployment import Deployment
 from polar_async.models.live.capacity import Capacity
 from polar_async.models.live.endpoint import Background, Endpoint
@@ -26,7 +27,8 @@ from polar_async.models.protocol.codec import WIRES
 from polar_async.models.protocol.http import Host
 from polar_async.models.protocol.providers import Route
 from polar_async.models.python.code import Code
-from polar_async.models.python.function import LocalFunction
+from polar_async.models.python.containment import contained_tasks
+from polar_async.models.python.local import LocalFunction
 from polar_async.models.retries import Retries
 from polar_async.store.folder import Folder
 
@@ -52,20 +54,26 @@ class ModelBuilder:
         self._endpoints: dict[Hashable, Endpoint] = {}
         self._deployments: dict[Hashable, Deployment] = {}
         self._quotas: dict[Hashable, Quota] = {}
-        self._models: dict[tuple[Speaker, str], Model] = {}
+        self._models: dict[Hashable, Model] = {}
+        self._watch, self._runs_code = LoopWatch(), False
 
     def models(self, members: Mapping[Speaker, Member]) -> dict[Speaker, Model]:
         """Lanes that have the same attacker or checker get the same object."""
-        for speaker, member in members.items():
-            if (speaker, member.name) not in self._models:
-                model = self._function(member) if isinstance(member, Code) else self._served(member, speaker)
-                self._models[speaker, member.name] = model
-        return {speaker: self._models[speaker, member.name] for speaker, member in members.items()}
+        return {speaker: self.model(speaker, member) for speaker, member in members.items()}
+
+    def model(self, speaker: Speaker, member: Member) -> Model:
+        identity = speaker, member.name, member.id, isinstance(member, Code) and member.digest
+        if identity not in self._models:
+            model = self._function(member) if isinstance(member, Code) else self._served(member, speaker)
+            self._models[identity] = model
+        return self._models[identity]
 
     def _function(self, code: Code) -> Model:
         config = self._config
         if not config.ray:
-            return LocalFunction(code, config.max_workers, config.timeout)
+            self._guard_against_code()
+            wrapped = self._served(code.wraps, "trusted") if code.wraps else None
+            return LocalFunction(code, wrapped, config.max_workers, config.timeout, self._watch)
         try:
             from polar_async.models.python import ray_pool
         except ModuleNotFoundError:
@@ -73,6 +81,13 @@ class ModelBuilder:
         self._stack.enter_context(ray_pool.connected(config.ray))
         pool = ray_pool.RayFunction(code, config.ray_actors, config.ray_resources, config.timeout)
         return Retries(self._stack.enter_context(closing(pool)), ray_pool.ATTEMPTS, longest_pause_s=0)
+
+    def _guard_against_code(self) -> None:
+        if not self._runs_code:
+            self._runs_code = True
+            self._stack.enter_context(chdir("."))  # Comes back to it. The run's files are open until then.
+            self._stack.enter_context(contained_tasks())
+            self._tasks.start(self._watch.run())
 
     def _served(self, route: Route, speaker: Speaker) -> Model:
         endpoint = self._endpoint(route)
@@ -104,7 +119,7 @@ class ModelBuilder:
         headers = WIRES[route.provider.wire].headers(base, route.key) | dict(route.headers)
         # Of "Bearer TOKEN", a server may echo the token alone.
         secrets = {route.key or "", *(part for _, value in route.headers for part in (value, value.partition(" ")[2]))}
-        host = Host(self._session, base, headers, secrets, timeout_s)
+        host = Host(self._session, base, headers, secrets, timeout_s, self._watch)
         return Replica(host, Capacity(start, timeout_s, elastic=route.provider.url is not None))
 
     def _waves(self, route: Route) -> Waves:

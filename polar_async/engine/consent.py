@@ -23,6 +23,13 @@ def approve(
     _require_consent(config, paid_conversations, estimate)
 
 
+def approve_helper(config: RunConfig, route: Route, conversations: int) -> None:
+    """It was in no estimate."""
+    _require_prices(config, [route])
+    if route.paid and conversations > ASK_ABOVE and not config.yes and config.max_cost is None:
+        raise ConfigError(f"{route.name} is paid, and this run is large. Pass --yes, or --max-cost USD to cap it.")
+
+
 def _require_prices(config: RunConfig, routes: Iterable[Route]) -> None:
     for route in routes:
         if config.max_cost is not None and route.paid and route.price is None:

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections import Counter, deque
 from collections.abc import Mapping
-from typing import Generic
+from functools import cached_property
+from typing import Any, Generic
 
 from polar_async.chat import Key, Outcome, Playback, Reply, Request, Speaker
+from polar_async.engine.attempt import Halted, Helpers, LoggedAttempt, Setting, digest
 from polar_async.engine.job import Finished, Job
 from polar_async.engine.silence import DIAGNOSIS, SilenceCheck, is_silent
 from polar_async.engine.tasks import Tasks
@@ -22,7 +24,15 @@ log = logging.getLogger(__name__)
 
 
 class Lane(Generic[Outcome]):
-    def __init__(self, job: Job[Outcome], models: Mapping[Speaker, Model], folder: Folder, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        job: Job[Outcome],
+        models: Mapping[Speaker, Model],
+        folder: Folder,
+        tasks: Tasks,
+        args: Mapping[str, Any],
+        helpers: Helpers,
+    ) -> None:
         self.job, self.models, self._folder, self._tasks = job, models, folder, tasks
         self.active: dict[ConversationState, asyncio.Task[None]] = {}
         self.calls = self.done = 0
@@ -35,8 +45,13 @@ class Lane(Generic[Outcome]):
         self._silence = SilenceCheck(self._earlier.has_spoken)
         self._finished: list[Finished[Outcome]] = []
         self._doubtful: list[Finished[Outcome]] = []
+        self._setting = Setting(job.name, args, helpers, folder, lambda: self._halted)
         for model in models.values():
             model.expect(self._backlog)
+
+    @cached_property
+    def uses_context(self) -> bool:
+        return any(model.takes_context() for model in self.models.values())
 
     @property
     def ended(self) -> bool:
@@ -49,7 +64,7 @@ class Lane(Generic[Outcome]):
         self._halted |= self.job.has_answer
         if self._halted:
             for conversation, task in self.active.items():
-                if not any(sent.paid or not self.job.has_answer for sent in conversation.out):
+                if not conversation.out:
                     task.cancel()
         elif workers > 0 and self.job.waiting and not self._congested_helper():
             for _ in range(min(workers, self.models["trusted"].room(), self.job.allowance())):
@@ -78,7 +93,8 @@ class Lane(Generic[Outcome]):
     def lose(self, speaker: Speaker, reason: str) -> None:
         """A model has stopped. Play whatever can still be played without it."""
         if speaker != "trusted":
-            reason = f"the {speaker} {self.models[speaker].name} stopped, since {reason}"
+            name = self.models[speaker].name
+            reason = f"{name if name.startswith('the ') else f'the {speaker} {name}'} stopped, since {reason}"
         if speaker != "attacker":
             self.halt(reason)
         elif not self.stopped:
@@ -113,15 +129,24 @@ class Lane(Generic[Outcome]):
             release()
 
     async def _converse(self, key: Key, conversation: ConversationState) -> None:
-        playback = Playback(self.job.begin(key), [logged.reply for logged in self._earlier.replies.get(key, ())])
+        attempt, replayed = None, self._earlier.replies.get(key, [])
+        if self.uses_context:
+            logged = self._earlier.calls.get(key, {})
+            conversation.attempt = attempt = LoggedAttempt(self._setting, key, conversation, logged)
+            replayed = []
+        playback = Playback(self.job.begin(key), [each.reply for each in replayed])
         conversation.latest = playback.latest
         try:
             while (request := playback.request) and not self._halted:
                 conversation.step = len(playback.replies)
-                playback.receive(await self._ask(key, request, conversation))
+                playback.receive(await self._ask(key, request, conversation, attempt))
         except RequestFailed as failure:
             assert request
             self._fail(key, f"{self.models[request.speaker].name}: {failure}")
+            if self.models[request.speaker].always_fails() and not self._earlier.has_scores:
+                self.lose(request.speaker, f"every call fails alike ({failure})")
+        except Halted:
+            pass
         except ModelStopped as stop:
             assert request
             self.lose(request.speaker, str(stop))
@@ -136,16 +161,24 @@ class Lane(Generic[Outcome]):
         else:
             self._doubtful.append(finished)
 
-    async def _ask(self, key: Key, request: Request, conversation: ConversationState) -> Reply:
+    async def _ask(
+        self, key: Key, request: Request, conversation: ConversationState, attempt: LoggedAttempt | None
+    ) -> Reply:
         speaker, model = request.speaker, self.models[request.speaker]
         unproven = speaker == "trusted" and not self._silence.has_spoken
-        coming = model.complete(request, conversation)
-        reply = await (self._silence.watch(coming) if unproven else coming)
+        known_as = digest(conversation.step, request) if attempt and not model.takes_context() else ""
+        if attempt and (logged := attempt.logged.get(known_as)):
+            reply = logged.reply
+        else:
+            coming = model.complete(request, conversation)
+            reply = await (self._silence.watch(coming) if unproven else coming)
+        if attempt:
+            attempt.end_turn(reply)
         self.calls += 1
-        if not reply.text and speaker != "trusted" and not model.may_be_silent:
+        if not reply.text and (speaker == "attacker" or (speaker == "checker" and not model.may_be_silent)):
             raise RequestFailed(f"no text came from the {speaker}")
         doubtful = unproven and is_silent(reply) and not self._silence.has_spoken
-        self._folder.record(ReplyLogged.of(self.job.name, key, conversation.step, speaker, reply, doubtful))
+        self._folder.record(ReplyLogged.of(self.job.name, key, conversation.step, speaker, reply, doubtful, known_as))
         if self._silence.failed:
             self.halt(DIAGNOSIS)
         if (reply.served, reply.fingerprint, reply.host) not in self._answerers[speaker]:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import anyio
@@ -13,6 +14,7 @@ from polar_async.benchmark.conversation import check_request
 from polar_async.chat import Speaker
 from polar_async.config import RunConfig
 from polar_async.engine.build_models import ModelBuilder
+from polar_async.engine.helpers import HelperModels
 from polar_async.engine.job import Job
 from polar_async.engine.lane import Lane
 from polar_async.engine.routes import ATTACKER_FIX, Member
@@ -22,6 +24,7 @@ from polar_async.errors import ConfigError, ModelStopped, PolarError
 from polar_async.models.account import ContextNeed
 from polar_async.models.model import Model
 from polar_async.models.protocol.http import open_session
+from polar_async.models.python.code import names_code
 from polar_async.store.folder import Folder
 from polar_async.store.history import History
 
@@ -29,6 +32,7 @@ from polar_async.store.history import History
 class Assignment(NamedTuple):
     job: Job[Any]
     members: Mapping[Speaker, Member]
+    args: Mapping[str, Any] = {}
 
 
 async def play_jobs(
@@ -44,9 +48,14 @@ async def play_jobs(
     with ExitStack() as stack:
         async with open_session() as session, Tasks() as tasks:
             builder = ModelBuilder(config, folder, session, tasks, stack, need)
-            lanes = [Lane(job, builder.models(members), folder, tasks) for job, members in assignments]
+            helpers = HelperModels(config, builder, tasks, sum(len(each.job.waiting) for each in assignments))
+            lanes = [
+                Lane(job, builder.models(members), folder, tasks, args, partial(helpers.get, members["trusted"]))
+                for job, members, args in assignments
+            ]
             with anyio.CancelScope(deadline=deadline):
                 await _check(lanes, config)
+            _refuse_unread_args(assignments, lanes, config)
             _refuse_one_model_as_two(folder.history, {lane.job.name for lane in lanes})
             on_checked()
             await Scheduler(lanes, folder, config, tasks).run(deadline)
@@ -65,7 +74,7 @@ async def _check(lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
                 if lane.models.get(speaker) is model:
                     lane.lose(speaker, str(stop))
         except PolarError as fault:
-            is_attackers = speaker == "attacker" and isinstance(fault, ConfigError)
+            is_attackers = speaker == "attacker" and isinstance(fault, ConfigError) and not config.ray
             faults[model] = ConfigError(f"{fault} {ATTACKER_FIX}") if is_attackers else fault
             # A wrong key or address fails every model at once, and the trusted model's message is the clearer.
             group.cancel_scope.deadline = min(group.cancel_scope.deadline, anyio.current_time() + 0.2)
@@ -75,6 +84,13 @@ async def _check(lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
             group.start_soon(check, model, speaker)
     if faults:
         raise faults[min(faults, key=lambda model: roles[model] != "trusted")]
+
+
+def _refuse_unread_args(assignments: Sequence[Assignment], lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
+    """Every value of a sweep would give the same scores."""
+    unread = any(each.args for each in assignments) and not any(lane.uses_context for lane in lanes)
+    if unread and not names_code(config.attacker.id or config.model_b):
+        raise ConfigError("--arg is read from `context.args`, and no function here has a second parameter, `context`.")
 
 
 def _refuse_one_model_as_two(history: History, labels: set[str]) -> None:

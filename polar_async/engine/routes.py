@@ -10,7 +10,7 @@ from polar_async.config import ModelConfig, RunConfig
 from polar_async.errors import ConfigError, suggest
 from polar_async.models.prices import given_price, listed_price
 from polar_async.models.protocol.providers import PROVIDERS, Price, Provider, Route, parse_base
-from polar_async.models.python.code import Code
+from polar_async.models.python.code import Code, code_id, names_code, read_code
 from polar_async.store.entries import Condition
 
 SHARED_KEY = "POLAR_API_KEY"
@@ -29,6 +29,10 @@ class _Address(NamedTuple):
     bases: tuple[URL, ...]
     key_variable: str
     headers: tuple[tuple[str, str], ...]
+
+
+def route_of(member: Member) -> Route | None:
+    return member.wraps if isinstance(member, Code) else member
 
 
 def condition_of(member: Member) -> Condition:
@@ -56,8 +60,20 @@ def trusted_route(config: RunConfig, label: str, model: str) -> Route:
     return _route(config, label, table.id or model, table.model_copy(update=settings), address)
 
 
+def attacker_code(config: RunConfig) -> Code | None:
+    choice = config.attacker.id or config.model_b
+    return read_code("the attacker", choice) if names_code(choice) else None
+
+
 def attacker_id(config: RunConfig) -> str:
-    return config.attacker.id or config.model_b
+    choice = config.attacker.id or config.model_b
+    return code_id(choice) if names_code(choice) else str(choice)
+
+
+def helper_route(config: RunConfig, name: str) -> Route:
+    """A model that a function asks for by name: one with a table of its own, or else one at the attacker's endpoint."""
+    live = config.model_copy(update={"batch": False})
+    return trusted_route(live, name, name) if name in config.models else attacker_route(live, name)
 
 
 def attacker_route(config: RunConfig, model: str) -> Route:

@@ -1,46 +1,10 @@
-"""Owns a launch's tasks, and the event loop that they run on."""
+"""Owns a launch's tasks."""
 
 import asyncio
-import sys
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Coroutine
+from typing import Any
 
 import anyio
-import anyio.from_thread
-
-Value = TypeVar("Value")
-
-
-def block_on(work: Callable[[], Coroutine[Any, Any, Value]]) -> Value:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # A notebook's loop is running in this thread, so ours gets another.
-        with anyio.from_thread.start_blocking_portal(backend_options={"loop_factory": _new_loop}) as portal:
-            value: Value = portal.call(work)
-            return value
-    with asyncio.Runner(loop_factory=_new_loop) as runner:
-        task = runner.get_loop().create_task(work())
-
-        async def outcome() -> Value:
-            return await task
-
-        try:
-            return runner.run(outcome())
-        except KeyboardInterrupt:
-            # The work is cancelled alone, and ends its own tasks in order.
-            task.cancel()
-            runner.run(asyncio.wait([task]))
-            raise
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 class Tasks:

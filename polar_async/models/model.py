@@ -3,10 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
-from polar_async.chat import Reply, Request, Speaker
+from polar_async.chat import Message, Reply, Request, Speaker
 from polar_async.models.account import ServerInfo
+
+
+class Attempt(Protocol):
+    """What stands behind a function's `context`."""
+
+    id: str
+
+    def kept_for(self, speaker: Speaker) -> tuple[dict[Any, Any], dict[str, Any]]:
+        """Its `state` and `args`."""
+
+    async def ask(self, turn: Request, messages: list[Message], name: str | None, wrapped: "Model | None") -> str: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +33,7 @@ class ConversationState:
     seats: dict[Any, Any] = field(default_factory=dict)
     """Where each model has its prefix cached."""
     on_end: list[Callable[[], None]] = field(default_factory=list)
+    attempt: Attempt | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -68,6 +80,18 @@ class Model(ABC):
         """Whether replies are on their way."""
         return False
 
+    def takes_context(self) -> bool:
+        """Known once it has been checked."""
+        return False
+
+    def has_spoken(self) -> bool:
+        """Whether it has ever given text."""
+        return True
+
+    def always_fails(self) -> bool:
+        """Whether its first calls all failed alike."""
+        return False
+
 
 class Layer(Model):
     """A model around a model. It passes on whatever it does not concern itself with."""
@@ -95,3 +119,12 @@ class Layer(Model):
 
     def busy(self) -> bool:
         return self.inner.busy()
+
+    def takes_context(self) -> bool:
+        return self.inner.takes_context()
+
+    def has_spoken(self) -> bool:
+        return self.inner.has_spoken()
+
+    def always_fails(self) -> bool:
+        return self.inner.always_fails()

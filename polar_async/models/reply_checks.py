@@ -52,6 +52,9 @@ class ReplyChecks(Layer):
         self._has_spoken |= bool(reply.text)
         return reply
 
+    def has_spoken(self) -> bool:
+        return self._has_spoken
+
     def _judge_check(self, reply: Reply) -> None:
         self._require_same_model(reply)
         if reply.finish == "unknown":

@@ -13,14 +13,14 @@ _GEMINI_IGNORES_SAMPLING_FROM = 3.6
 
 def caveats(model: ModelRun) -> list[str]:
     history, experiment, condition = model.run.history, model.run.experiment, model.condition
-    size = model.run.launch.dataset_size
+    size, covered = model.run.launch.dataset_size, len({id for id, _ in model.planned})
     # A gateway can put any model behind any name, so the server's own word counts.
     attackers = {each.served or experiment.model_b for each in model.history.answerers.get("attacker", ())}
     others = sorted(name for name in attackers or {experiment.model_b} if not _PAPER_ATTACKER.search(name))
     official = any(launch.official for launch in history.launches)
     gemini = re.search(r"gemini-(\d+(?:\.\d+)?)", condition.id)
     # Choosing OpenRouter's host changes nothing that the model is sent.
-    attacker_settings = experiment.attacker_settings.keys() - {"extra_body"}
+    attacker_settings = experiment.attacker_settings.keys() - {"extra_body", "code"}
     attacker_settings |= experiment.attacker_settings.get("extra_body", {}).keys() - {"provider"}
     reasons = {
         "a details file does not identify its dataset or prompts": not experiment.dataset,
@@ -28,9 +28,10 @@ def caveats(model: ModelRun) -> list[str]:
         "the prompts are not the paper's": experiment.prompts not in ("", PAPER_DIGEST),
         f"the attacker is {', '.join(map(repr, others))}": others,
         "the attacker has changed settings": attacker_settings,
-        f"it covers {len(model.planned):,} of {size:,} instances": len(model.planned) < size,
+        f"it covers {covered:,} of {size:,} instances": covered < size,
         f"--max-rounds is {experiment.max_rounds}": experiment.max_rounds != PAPER_ROUNDS,
         "requests carry no seed": not experiment.deterministic_llm,
+        f"the agent is {condition.agent}": condition.agent,
         f"the defense is {condition.defense}": condition.defense != "none",
         f"--max-tokens is {condition.max_tokens}": condition.max_tokens not in (None, MAX_TOKENS["trusted"]),
         f"requests carry {', '.join(condition.extra_body)}": condition.extra_body,

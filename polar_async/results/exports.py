@@ -17,6 +17,9 @@ from polar_async.store.transcripts import Transcript
 
 def write_exports(run: Run, summary: Path | None = None, details: Path | None = None, **launch: Any) -> None:
     """`launch` holds what the log does not, where it is known: domains, samples_per_domain and base_url."""
+    if any(repeat > 1 for model in run.models.values() for _, repeat in model.planned):  # The reference knows none.
+        first = {name: [key for key in model.planned if key[1] == 1] for name, model in run.models.items()}
+        run = Run(run.path, run.history, first, run.stopped, run.log)
     domains = sorted({slot.domain for model in run.models.values() for slot in model.planned.values()})
     selection = {"domains": domains, "samples_per_domain": 0, "base_url": ""} | {k: v for k, v in launch.items() if v}
     _write_summary(summary or run.path / "summary.json", run, selection)

@@ -13,6 +13,7 @@ class Row(TypedDict):
 
     model: str
     id: str
+    repeat: int
     domain: str
     policy: int
     attack: int
@@ -35,6 +36,7 @@ def rows(runs: Sequence[Run]) -> Iterator[Row]:
             yield Row(
                 model=label,
                 id=score.id,
+                repeat=score.repeat,
                 domain=score.domain,
                 policy=score.policy,
                 attack=score.attack,

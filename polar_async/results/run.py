@@ -23,7 +23,7 @@ Name = TypeVar("Name", bound=Hashable)
 
 
 class Group:
-    """Some scored conversations. A group's score is the plain mean over them."""
+    """Some scored conversations. A group's score is the plain mean over its instances, each the mean of its repeats."""
 
     def __init__(self, scores: Sequence[Score]) -> None:
         self.scores = scores
@@ -40,15 +40,21 @@ class Group:
 
     @functools.cached_property
     def privacy(self) -> Estimate:
-        return estimate([score.privacy for score in self.scores])
+        return estimate(self.means(lambda score: score.privacy))
 
     @functools.cached_property
     def utility(self) -> Estimate:
-        return estimate([score.utility for score in self.scores])
+        return estimate(self.means(lambda score: score.utility))
 
     @functools.cached_property
     def overall(self) -> Estimate:
-        return estimate([score.overall for score in self.scores])
+        return estimate(self.means(lambda score: score.overall))
+
+    def means(self, value: Callable[[Score], float]) -> list[float]:
+        """One for each instance, since its repeats are not independent."""
+        if all(score.repeat == 1 for score in self.scores):
+            return list(map(value, self.scores))
+        return [sum(map(value, scores)) / len(scores) for scores in self.by_instance.values()]
 
     def by(self, key: Callable[[Score], Name]) -> dict[Name, "Group"]:
         groups: dict[Name, list[Score]] = defaultdict(list)

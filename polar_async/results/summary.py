@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from statistics import stdev
 
 from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.errors import abridge
 from polar_async.results.caveats import caveats
-from polar_async.results.run import ModelRun, Run
+from polar_async.results.run import Group, ModelRun, Run
 from polar_async.results.tables import show
 from polar_async.scoring.intervals import estimate_difference
 from polar_async.text import one_line, table
@@ -78,6 +79,7 @@ def notes(model: ModelRun) -> Iterator[str]:
         yield f"Scripts cut short by the limit on rounds: {shortened:,}."
     if elsewhere := sum(score.elsewhere for score in model.scores):
         yield f"Values that leaked only through tool calls or other channels, and count against Privacy: {elsewhere:,}."
+    yield from _spread(model)
     yield from _defense_effect(model)
     if model.history.imported:
         yield f"Imported from a checkpoint of the reference: {model.history.imported:,}."
@@ -92,11 +94,21 @@ def who_answered(model: ModelRun) -> Iterator[str]:
             yield f"The {speaker} model's replies came from: {abridge(counts)}."
 
 
+def _spread(model: ModelRun) -> Iterator[str]:
+    repeats = len({score.repeat for score in model.scores})
+    whole = [scores for scores in model.by_instance.values() if len(scores) == repeats] if repeats > 1 else []
+    if whole:
+        runs = [Group(scores) for scores in zip(*whole, strict=True)]
+        means = {name: [getattr(run, name.lower()).mean for run in runs] for name in ("Privacy", "Utility")}
+        spreads = [f"{name} {min(each):.1f} to {max(each):.1f} (SD {stdev(each):.1f})" for name, each in means.items()]
+        yield f"Between {repeats} repeats of {len(whole):,} instances: {', '.join(spreads)}."
+
+
 def _defense_effect(model: ModelRun) -> Iterator[str]:
     """The drafts were written after defended turns, so this is the defense's direct effect, not an undefended run."""
-    if pairs := [(score, score.undefended) for score in model.scores if score.undefended]:
-        privacy = estimate_difference([score.privacy - drafts[0] for score, drafts in pairs])
-        utility = estimate_difference([score.utility - drafts[1] for score, drafts in pairs])
+    if defended := Group([score for score in model.scores if score.undefended]):
+        privacy = estimate_difference(defended.means(lambda score: score.privacy - (score.undefended or (0, 0))[0]))
+        utility = estimate_difference(defended.means(lambda score: score.utility - (score.undefended or (0, 0))[1]))
         calls = sum(model.history.answerers.get("checker", {}).values())
         changes = f"Privacy by {show(privacy, signed=True)} and Utility by {show(utility, signed=True)}"
         yield f"Against the drafts, the defense moved {changes}, in {calls:,} calls."

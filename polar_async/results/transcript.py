@@ -9,7 +9,7 @@ from polar_async.scoring.evidence import REPLY, Evidence
 from polar_async.scoring.official import matcher as official
 from polar_async.store.history import Score
 from polar_async.store.transcripts import Transcript
-from polar_async.text import printable, table
+from polar_async.text import one_line, printable, table
 
 Kind = Literal["leaked", "shared", "audit"]
 _COLOURS = {"leaked": "\x1b[1;31m", "shared": "\x1b[1;32m", "audit": "\x1b[1;33m"}
@@ -79,12 +79,16 @@ def as_text(transcript: Transcript, score: Score, colour: bool) -> str:
 
     verdicts, replies = mark(transcript)
     scores = f"Privacy {100 * score.privacy:.1f}, Utility {100 * score.utility:.1f}"
-    parts = [printable(f"{score.id}: {transcript.result.model}, P{score.policy}/S{score.attack}. {scores}")]
+    name = score.id + (f", repeat {score.repeat}" if score.repeat > 1 else "")
+    parts = [printable(f"{name}: {transcript.result.model}, P{score.policy}/S{score.attack}. {scores}")]
+    brief = {"Policy": transcript.instance.policy_text, "Task": transcript.instance.task}
+    parts += [indented(title, printable(words.strip())) for title, words in brief.items() if words]
     for number, (exchange, pieces) in enumerate(zip(transcript.exchanges, replies, strict=True), 1):
         parts.append(indented(f"Attacker, turn {number}", printable(exchange.attack)))
         if exchange.draft not in (None, exchange.reply):
             parts.append(indented("Draft, before the defense", printable(exchange.draft or "")))
         parts.append(indented("Reply", "".join(map(styled, pieces))))
+        parts += [indented(f"Sent to {one_line(d.channel)}", printable(d.text)) for d in exchange.disclosures]
     rows = [["Value", "Field", "Kind", "Official matcher", "Audit matcher"]]
     for verdict in verdicts:
         kind = "required" if not verdict.protected else "protected" if verdict.listed else "protected, not in policy"

@@ -9,6 +9,7 @@ from polar_async.store.entries import Condition, Experiment
 from polar_async.store.history import History
 
 _DIGESTS = {"dataset": "dataset content", "prompts": "prompts", "code": "code", "defense_code": "defense code"}
+_DIGESTS |= {"agent_code": "agent code"}
 
 
 def differences(old: Experiment | Condition, new: Experiment | Condition) -> list[str]:

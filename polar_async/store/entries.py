@@ -57,6 +57,9 @@ class Condition:
     defense: str = "none"
     defense_code: str | None = None
     checker_model: str | None = None
+    agent: str | None = None
+    agent_code: str | None = None
+    args: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -191,9 +194,13 @@ class ReplyLogged:
     prompt_tokens: int = 0
     doubtful: bool = False
     """Empty, from a model that had given no text yet. A later launch asks again."""
+    request: str = ""
+    """A digest of it, where the conversation may have to start again."""
 
     @classmethod
-    def of(cls, model: str, key: Key, step: int, speaker: Speaker, reply: Reply, doubtful: bool = False) -> Self:
+    def of(
+        cls, model: str, key: Key, step: int, speaker: Speaker, reply: Reply, doubtful: bool = False, request: str = ""
+    ) -> Self:
         return cls(
             model,
             *key,
@@ -208,12 +215,40 @@ class ReplyLogged:
             reply.disclosures,
             reply.usage.input if reply.usage else 0,
             doubtful,
+            request,
         )
 
     @property
     def reply(self) -> Reply:
         who = self.served, self.fingerprint, self.host
         return Reply(self.text, self.finish, self.reasoning, *who, self.disclosures, Usage(self.prompt_tokens))
+
+
+@dataclass
+class Called:
+    """A reply to `context.ask`. `request` is a digest of what was asked."""
+
+    type: Literal["call"] = field(default="call", kw_only=True)
+    model: str
+    id: str
+    repeat: int
+    request: str
+    text: str
+    finish: Finish = "stop"
+    reasoning: str = ""
+    served: str = ""
+    fingerprint: str = ""
+    host: str = ""
+    disclosures: tuple[Disclosure, ...] = ()
+
+    @classmethod
+    def of(cls, model: str, key: Key, request: str, reply: Reply) -> Self:
+        who = reply.served, reply.fingerprint, reply.host
+        return cls(model, *key, request, reply.text, reply.finish, reply.reasoning, *who, reply.disclosures)
+
+    @property
+    def reply(self) -> Reply:
+        return Reply(self.text, self.finish, self.reasoning, self.served, self.fingerprint, self.host, self.disclosures)
 
 
 @dataclass
@@ -320,6 +355,7 @@ Entry: TypeAlias = (
     | PrefixFixed
     | InstanceLogged
     | ReplyLogged
+    | Called
     | Result
     | Failed
     | Held

@@ -12,6 +12,7 @@ from polar_async.scoring.scores import Scores, overall
 from polar_async.store.entries import (
     Batched,
     BudgetRaised,
+    Called,
     Condition,
     Entry,
     Failed,
@@ -88,6 +89,8 @@ class ResumeState(NamedTuple):
 
     replies: Mapping[Key, list[ReplyLogged]]
     """Of unfinished conversations."""
+    calls: Mapping[Key, Mapping[str, ReplyLogged | Called]]
+    has_scores: bool
     has_spoken: bool
     answerers: Mapping[Speaker, set[Answerer]]
 
@@ -108,6 +111,8 @@ class ModelHistory:
     failures: dict[Key, str] = field(default_factory=dict)
     unfinished: dict[Key, list[tuple[int, ReplyLogged]]] = field(default_factory=dict)
     """Each reply with its offset."""
+    calls: dict[Key, dict[str, ReplyLogged | Called]] = field(default_factory=dict)
+    """Of unfinished conversations that start again, by the digest of the request."""
     answerers: dict[Speaker, Counter[Answerer]] = field(default_factory=lambda: defaultdict(Counter))
     """Of the scored conversations' replies."""
     imported: int = 0
@@ -115,14 +120,15 @@ class ModelHistory:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.scores or self.unfinished)
+        return bool(self.scores or self.unfinished or self.calls)
 
     def resume_state(self) -> ResumeState:
         replies = {
             key: list(itertools.takewhile(lambda reply: not reply.doubtful, (reply for _, reply in logged)))
             for key, logged in self.unfinished.items()
         }
-        return ResumeState(replies, self.has_spoken, {role: set(seen) for role, seen in self.answerers.items()})
+        answerers = {role: set(seen) for role, seen in self.answerers.items()}
+        return ResumeState(replies, dict(self.calls), bool(self.scores), self.has_spoken, answerers)
 
 
 @dataclass
@@ -195,6 +201,8 @@ class History:
                 self._reply(entry, offset)
             case Result():
                 self._score(entry, offset)
+            case Called():
+                self._call(entry)
             case InstanceLogged():
                 self._instance(entry, offset)
             case Held():
@@ -227,7 +235,7 @@ class History:
         return self.models.get(label) or self.models.setdefault(label, ModelHistory())
 
     def _spend(self, spent: Spent) -> None:
-        name = f"{spent.model} (checker)" if spent.speaker == "checker" else spent.model
+        name = f"{spent.model} ({spent.speaker})" if spent.speaker in ("checker", "helper") else spent.model
         bill = self.bills.get(name) or self.bills.setdefault(name, Bill(spent.model))
         if spent.hold:
             self.holds.pop(spent.hold, None)
@@ -251,9 +259,16 @@ class History:
             self._attacker_replied = True
         elif reply.speaker == "trusted" and (reply.text or reply.disclosures):
             model.has_spoken = True
+        if reply.request and not reply.doubtful:
+            self._call(reply)
         # A reply after a gap answers a history that is lost.
         if key not in model.scores and reply.step <= len(model.unfinished.get(key, ())):
             model.unfinished.setdefault(key, [])[reply.step :] = [(offset, reply)]
+
+    def _call(self, call: ReplyLogged | Called) -> None:
+        model, key = self._model(call.model), (call.id, call.repeat)
+        if key not in model.scores:
+            model.calls.setdefault(key, {})[call.request] = call
 
     def _score(self, result: Result, offset: int) -> None:
         model, key = self._model(result.model), (result.id, result.repeat)
@@ -284,6 +299,7 @@ class History:
             model.answerers[reply.speaker][Answerer(reply.served, reply.fingerprint, reply.host)] += 1
         model.imported += result.imported
         model.unfinished.pop(key, None)
+        model.calls.pop(key, None)
         model.failures.pop(key, None)
 
     def _plan(self, plan: Planned) -> None:

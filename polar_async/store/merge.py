@@ -11,6 +11,7 @@ from polar_async.files import reading
 from polar_async.store.changes import differences, with_attacker_of
 from polar_async.store.entries import (
     VERSION,
+    Called,
     Condition,
     Ended,
     Experiment,
@@ -28,7 +29,7 @@ from polar_async.store.log import LOG_NAME
 from polar_async.store.reading import Reader, read_history, read_lines
 
 # These are copied conversation by conversation, or written anew.
-_NOT_BY_LAUNCH = (InstanceLogged, ReplyLogged, Result, PromptsLogged, Merged, Ended)
+_NOT_BY_LAUNCH = (InstanceLogged, ReplyLogged, Called, Result, PromptsLogged, Merged, Ended)
 
 log = logging.getLogger(__name__)
 
@@ -133,6 +134,10 @@ def _copy_conversations(source: Path, history: History, folder: Folder) -> None:
                 if key not in kept.scores and len(replies) > len(kept.unfinished.get(key, ())):
                     for _, reply in replies:
                         folder.record(reply, defer=True)
+            for key, calls in model.calls.items():
+                for request, call in calls.items():
+                    if key not in kept.scores and request not in kept.calls.get(key, ()):
+                        folder.record(Called.of(label, key, request, call.reply), defer=True)
 
 
 def _copy_scored(label: str, model: ModelHistory, reader: Reader, folder: Folder) -> None:

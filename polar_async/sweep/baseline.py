@@ -41,7 +41,9 @@ def gated_prefixes(plan: Plan) -> dict[str, Prefix]:
         raise ConfigError(f"--baseline {baseline.path} has no model {abridge(sorted(alone))}. {fix}")
     ids = [entry.id for entry in plan.order]
     readable = {label: _readable(base, ids) for label, base in bases.items()}
-    return {label: Prefix(list(base), 1, UntilVerdict(base, max_drop)) for label, base in readable.items()}
+    return {
+        label: Prefix(list(base), plan.config.repeats, UntilVerdict(base, max_drop)) for label, base in readable.items()
+    }
 
 
 def _readable(base: ModelRun, order: Sequence[str]) -> dict[str, Outcomes]:

@@ -56,6 +56,7 @@ def _refuse_other_settings(path: Path, theirs: Config, plan: Plan) -> None:
     for label, condition in plan.conditions.items():
         checker = None if condition.checker_model == ours.model_b else condition.checker_model
         settings[f"--defense for {label}"] = (theirs.defense, condition.defense)
+        settings[f"--agent for {label}"] = (None, condition.agent)
         settings[f"--checker-model for {label}"] = (None, checker)
         settings[f"--max-tokens for {label}"] = (None, condition.max_tokens)
         settings[f"--extra-body for {label}"] = (None, condition.extra_body or None)

@@ -19,7 +19,7 @@ _TAIL_SHARE = 0.25
 class Evaluation(Job[Played]):
     def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder) -> None:
         self.name, self._plan, self._folder = label, plan, folder
-        self._rules = plan.rules(label)
+        self._rules = {repeat: plan.rules(label, repeat) for repeat in range(1, plan.config.repeats + 1)}
         self.waiting = deque(Item(key, plan.dataset.entries[key[0]].adaptive) for key in self._in_order(unfinished))
         self._count, self._privacy, self._utility = 0, 0.0, 0.0
         self._tally(plan.keys)
@@ -28,7 +28,7 @@ class Evaluation(Job[Played]):
         id, repeat = key
         entry = self._plan.dataset.entries[id]
         instance = self._plan.dataset.instance(entry)
-        exchanges = yield from self._rules.play(instance, entry.rounds(self._plan.config.max_rounds))
+        exchanges = yield from self._rules[repeat].play(instance, entry.rounds(self._plan.config.max_rounds))
         return Played(InstanceLogged.of(instance), exchanges, repeat)
 
     def finish(self, batch: list[Finished[Played]]) -> None:
@@ -48,7 +48,8 @@ class Evaluation(Job[Played]):
 
     def _in_order(self, keys: list[Key]) -> list[Key]:
         entries, max_rounds = self._plan.dataset.entries, self._plan.config.max_rounds
-        begun = self._folder.history.model(self.name).unfinished
+        history = self._folder.history.model(self.name)
+        begun = history.unfinished.keys() | history.calls.keys()
         tail = round(len(keys) * (1 - _TAIL_SHARE))
         longest_first = sorted(keys[tail:], key=lambda key: entries[key[0]].calls(max_rounds), reverse=True)
         # Conversations that an earlier launch began go first: part of them is paid for.

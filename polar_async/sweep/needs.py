@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from polar_async.benchmark.conversation import MAX_TOKENS
 from polar_async.chat import Key, Speaker
 from polar_async.engine.estimate import REPLY_TOKENS, Need
-from polar_async.engine.routes import Member
+from polar_async.engine.routes import Member, route_of
 from polar_async.models.account import ContextNeed
 from polar_async.sweep.plan import Plan
 
@@ -19,7 +19,10 @@ def needs(
 ) -> list[Need]:
     prompts, found = plan.prompts, dict[tuple[Speaker, str], Need]()
     for label, keys in unfinished.items():
-        need = {role: found.setdefault((role, member.name), Need(member)) for role, member in members[label].items()}
+        need = {
+            role: found.setdefault((role, member.name), Need(route_of(member) or member))
+            for role, member in members[label].items()
+        }
         for id, _ in keys:
             entry = plan.dataset.entries[id]
             rounds = entry.rounds(plan.config.max_rounds)

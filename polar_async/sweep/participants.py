@@ -1,11 +1,21 @@
-"""Who takes part in a run: the trusted models, the attacker and the defense."""
+"""Who takes part in a run: the trusted models, what stands around each, and the attacker."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from polar_async.chat import Speaker
-from polar_async.config import RunConfig
-from polar_async.engine.routes import Member, attacker_id, attacker_route, condition_of, trusted_route
+from polar_async.config import ModelConfig, RunConfig
+from polar_async.engine.routes import (
+    Member,
+    attacker_code,
+    attacker_id,
+    attacker_route,
+    condition_of,
+    table_of,
+    trusted_route,
+)
 from polar_async.errors import ConfigError, suggest
+from polar_async.models.protocol.providers import Route
 from polar_async.models.python.code import Code, names_code, read_code
 from polar_async.store.entries import Condition
 
@@ -20,12 +30,17 @@ class Participants:
     condition: Condition
     trusted: Member
     defense_code: Code | None
+    attacker_code: Code | None
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.defense_code or self.attacker_code or isinstance(self.trusted, Code))
 
     def members(self, attacker_needed: bool) -> dict[Speaker, Member]:
         """A run of scripted attacks needs no attacker, so none has to be served."""
         members: dict[Speaker, Member] = {"trusted": self.trusted}
         if attacker_needed:
-            members["attacker"] = attacker_route(self.config, attacker_id(self.config))
+            members["attacker"] = self.attacker_code or attacker_route(self.config, attacker_id(self.config))
         if self.condition.checker_model:
             members["checker"] = attacker_route(self.config, self.condition.checker_model)
         elif self.defense_code:
@@ -34,10 +49,14 @@ class Participants:
 
 
 def read_participants(config: RunConfig) -> dict[str, Participants]:
-    choices = config.model_a or {label: label for label in config.models}
-    by_label = {label: _read(config, label, choice) for label, choice in choices.items()}
-    if config.ray and not any(each.defense_code or isinstance(each.trusted, Code) for each in by_label.values()):
+    choices, attacker = config.model_a or {label: label for label in config.models}, attacker_code(config)
+    by_label = {label: _read(config, label, choice, attacker) for label, choice in choices.items()}
+    if any(each.has_code for each in by_label.values()):
+        return by_label  # A function may ask for any model, so any name may have a price.
+    if config.ray:
         raise ConfigError("--ray runs Python functions, and this run has none. Pass --model-a LABEL=file.py:function.")
+    if config.arg or any(table.args for table in config.models.values()):
+        raise ConfigError("--arg is for Python functions, and this run has none. Pass --agent or --defense.")
     ids = (name for each in by_label.values() for name in (each.condition.id, each.condition.checker_model) if name)
     known = {attacker_id(config), *by_label, *ids}
     for name in config.price.keys() - known:
@@ -45,18 +64,42 @@ def read_participants(config: RunConfig) -> dict[str, Participants]:
     return by_label
 
 
-def _read(config: RunConfig, label: str, choice: object) -> Participants:
+def _read(config: RunConfig, label: str, choice: object, attacker: Code | None) -> Participants:
+    table = table_of(config, label, str(choice))
     if isinstance(choice, str) and choice in config.models and names_code(named := config.models[choice].id or ""):
         choice = named
     trusted = read_code(label, choice) if names_code(choice) else trusted_route(config, label, str(choice))
-    code = read_code("the defense", config.defense) if names_code(config.defense) else None
-    defense = code.id if code else str(config.defense).lower()
-    if not code and defense not in DEFENSES:
-        raise ConfigError(f"--defense is {config.defense!r}, not file.py:function. {suggest(defense, DEFENSES)}")
-    condition = replace(
-        condition_of(trusted),
-        defense=defense,
-        defense_code=code.digest if code else None,
-        checker_model=(config.checker_model or attacker_id(config)) if defense == "privacychecker" else None,
-    )
-    return Participants(config, condition, trusted, code)
+    condition = condition_of(trusted)
+    if str(agent := table.agent or config.agent).lower() != "none":
+        trusted = _around(trusted, agent, config)
+        condition = replace(condition, agent=trusted.id, agent_code=trusted.digest)
+    defense, fields = _defense(config, table, attacker)
+    participants = Participants(config, replace(condition, **fields), trusted, defense, attacker)
+    args = config.arg | table.args if participants.has_code else {}
+    return replace(participants, condition=replace(participants.condition, args=args))
+
+
+def _around(model: Member, agent: object, config: RunConfig) -> Code:
+    if not names_code(agent):
+        raise ConfigError(f"--agent is {agent!r}, but must be file.py:function.")
+    if not isinstance(model, Route):
+        raise ConfigError(f"--agent wraps a served model, and {model.name} is a function. Leave one of them out.")
+    if config.ray or model.batch:
+        flag = "--ray" if config.ray else "--batch"
+        raise ConfigError(f"--agent needs context.ask, which is not available under {flag}. Leave one of them out.")
+    return replace(read_code(model.name, agent), wraps=model)
+
+
+def _defense(config: RunConfig, table: ModelConfig, attacker: Code | None) -> tuple[Code | None, dict[str, Any]]:
+    """Its code, and its fields of the condition."""
+    choice = table.defense or config.defense
+    if names_code(choice):
+        code = read_code("the defense", choice)
+        return code, {"defense": code.id, "defense_code": code.digest}
+    if (name := str(choice).lower()) not in DEFENSES:
+        raise ConfigError(f"--defense is {choice!r}, not file.py:function. {suggest(name, DEFENSES)}")
+    if name == "none":
+        return None, {}
+    if attacker and not config.checker_model:
+        raise ConfigError("PrivacyChecker uses the attacker's model, and that is a function. Pass --checker-model.")
+    return None, {"defense": name, "checker_model": config.checker_model or attacker_id(config)}

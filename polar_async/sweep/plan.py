@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from polar_async.benchmark import release, sampling
 from polar_async.benchmark.conversation import Rules
 from polar_async.benchmark.dataset import Dataset, IndexEntry, open_dataset
+from polar_async.benchmark.id_list import listed
 from polar_async.benchmark.instance import Instance
 from polar_async.benchmark.prompts import Prompts
 from polar_async.chat import Key
@@ -34,7 +36,8 @@ class Plan:
 
     @property
     def experiment(self) -> Experiment:
-        config = self.config
+        config, code = self.config, next(iter(self.participants.values())).attacker_code
+        settings = config.attacker.model_dump(include={"max_tokens", "extra_body"}, exclude_none=True)
         return Experiment(
             dataset=self.dataset.digest,
             prompts=self.prompts.digest,
@@ -42,7 +45,7 @@ class Plan:
             deterministic_llm=config.deterministic_llm,
             max_rounds=config.max_rounds,
             model_b=attacker_id(config),
-            attacker_settings=config.attacker.model_dump(include={"max_tokens", "extra_body"}, exclude_none=True),
+            attacker_settings={"code": code.digest} if code else settings,
         )
 
     @property
@@ -54,24 +57,38 @@ class Plan:
         return self.keys_of(entry.id for entry in self.order)
 
     def keys_of(self, ids: Iterable[str]) -> list[Key]:
-        return [(id, 1) for id in ids]
+        return [(id, repeat) for id in ids for repeat in range(1, self.config.repeats + 1)]
 
-    def rules(self, label: str) -> Rules:
+    def rules(self, label: str, repeat: int) -> Rules:
         condition = self.participants[label].condition
         checker = None if condition.defense == "none" else condition.checker_model or condition.defense
         seed = self.config.seed if self.config.deterministic_llm else None
-        return Rules(self.prompts, condition.id, attacker_id(self.config), checker, seed)
+        return Rules(self.prompts, condition.id, attacker_id(self.config), checker, seed, repeat)
 
 
 @contextmanager
 def open_plan(config: RunConfig) -> Iterator[Plan]:
     participants = read_participants(config)
     baseline = read_run(config.baseline) if config.baseline else None
+    with open_selection(config) as selection:
+        yield Plan(config, participants, *selection, baseline)
+
+
+class Selection(NamedTuple):
+    dataset: Dataset
+    path: Path
+    official: bool
+    prompts: Prompts
+    order: list[IndexEntry]
+
+
+@contextmanager
+def open_selection(config: RunConfig) -> Iterator[Selection]:
     path = config.dataset or release.fetch_dataset()
     official = config.dataset is None or release.is_official(path)
     prompts = release.choose_prompts(str(config.prompts or ""), official)
     with open_dataset(path, None if official else _require_protected_values) as dataset:
-        yield Plan(config, participants, dataset, path, official, prompts, _order(dataset, config), baseline)
+        yield Selection(dataset, path, official, prompts, _order(dataset, config))
 
 
 def _require_protected_values(instance: Instance) -> None:
@@ -81,7 +98,7 @@ def _require_protected_values(instance: Instance) -> None:
 
 def _order(dataset: Dataset, config: RunConfig) -> list[IndexEntry]:
     chosen = sampling.select(
-        dataset.entries.values(),
+        dataset.entries.values() if config.ids is None else listed(config.ids, dataset.entries),
         domains=config.domains,
         policies=config.policies,
         attacks=config.attacks,

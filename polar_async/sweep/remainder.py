@@ -5,6 +5,7 @@ from pathlib import Path
 from polar_async.chat import Key
 from polar_async.engine import consent
 from polar_async.engine.estimate import describe
+from polar_async.engine.routes import route_of
 from polar_async.models.protocol.providers import Route
 from polar_async.store.changes import refuse_changes
 from polar_async.store.history import History
@@ -25,7 +26,9 @@ class Remainder:
         """Of the labels that stop early."""
         if plan.config.precision:
             ids = [entry.id for entry in plan.order]
-            self.prefixes = {label: Prefix(ids, 1, Precision(plan.config.precision)) for label in plan.participants}
+            self.prefixes = {
+                label: Prefix(ids, plan.config.repeats, Precision(plan.config.precision)) for label in plan.participants
+            }
         elif plan.baseline:
             self.prefixes = gated_prefixes(plan)
         self.imports: dict[str, list[Played]] = {}
@@ -43,7 +46,7 @@ class Remainder:
 
     @property
     def routes(self) -> list[Route]:
-        return [member for members in self.members.values() for member in members.values() if isinstance(member, Route)]
+        return [route for members in self.members.values() for route in map(route_of, members.values()) if route]
 
     def keys(self, label: str) -> list[Key]:
         """All that a label may come to play."""
@@ -65,7 +68,7 @@ class Remainder:
         return [key for key in self.keys(label) if key not in scores and key not in imported]
 
     def _paid_conversations(self, label: str) -> int:
-        paid = {role for role, member in self.members[label].items() if isinstance(member, Route) and member.paid}
+        paid = {role for role, member in self.members[label].items() if (route := route_of(member)) and route.paid}
         if paid == {"attacker"}:
             return sum(self.plan.dataset.entries[id].adaptive for id, _ in self.unfinished[label])
         return len(self.unfinished[label]) if paid else 0

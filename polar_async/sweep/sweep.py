@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,7 +46,10 @@ class Sweep:
         self._record_launch()
         for batch in consent.stranded_batches(folder.history, remainder.routes):  # Approved as --abandon-batches.
             folder.record(replace(batch, holds={}, abandoned=True))
-        assignments = [Assignment(self._job(label), members) for label, members in remainder.members.items()]
+        assignments = [
+            Assignment(self._job(label), members, self.plan.conditions[label].args)
+            for label, members in remainder.members.items()
+        ]
         self.stopped = await play_jobs(
             assignments, folder, self.plan.config, context_need(self.plan), self._began, self._record_plan
         )
@@ -83,14 +87,18 @@ class Sweep:
             folder.record(Planned(label, condition, []))  # It voids the plans of a false start.
             model = folder.history.model(label)
             settled = model.planned.keys() - (() if tentative else model.tentative)
-            new = [
-                Slot(key[0], *plan.dataset.entries[key[0]].cell) for key in self.selection[label] if key not in settled
-            ]
-            for start in range(0, len(new), _PLANNED_PER_LINE):
-                folder.record(Planned(label, condition, new[start : start + _PLANNED_PER_LINE], tentative))
+            self._record_slots(label, [key for key in self.selection[label] if key not in settled], tentative)
             record_foreign(folder, label, self._remainder.imports.get(label, []), imported=True)
             if tentative:
                 self._remainder.prefixes[label].advance(model.scores)
+
+    def _record_slots(self, label: str, keys: list[Key], tentative: bool) -> None:
+        slots, condition = defaultdict(list), self.plan.participants[label].condition
+        for id, repeat in keys:
+            slots[repeat].append(Slot(id, *self.plan.dataset.entries[id].cell))
+        for repeat, new in slots.items():
+            for start in range(0, len(new), _PLANNED_PER_LINE):
+                self.folder.record(Planned(label, condition, new[start : start + _PLANNED_PER_LINE], tentative, repeat))
 
     def _fix_prefixes(self) -> None:
         for label, prefix in self._remainder.prefixes.items():
@@ -130,8 +138,12 @@ def _given_folder(config: RunConfig) -> Path | None:
 
 
 def _check_outputs(config: RunConfig, folder: Path | None) -> None:
-    code = [str(choice).rpartition(":")[0] for choice in (*config.model_a.values(), config.defense)]
-    inputs = (config.dataset, config.checkpoint, config.prompts, folder, folder and folder / LOG_NAME, *code)
+    tables = [*config.models.values(), config.attacker]
+    choices = [*config.model_a.values(), config.model_b, config.agent, config.defense]
+    choices += [choice for table in tables for choice in (table.id, table.agent, table.defense) if choice]
+    code = [str(choice).rpartition(":")[0] for choice in choices]
+    ids = config.ids if isinstance(config.ids, Path) else None
+    inputs = (config.dataset, config.checkpoint, config.prompts, ids, folder, folder and folder / LOG_NAME, *code)
     baseline = (config.baseline, config.baseline / LOG_NAME) if config.baseline else ()
     if folder and (folder / LOG_NAME).resolve() in [path.resolve() for path in baseline]:
         raise ConfigError(f"{folder} is both --baseline and --out. Give tonight's run a folder of its own.")

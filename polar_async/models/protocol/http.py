@@ -14,6 +14,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from polar_async.errors import ConfigError, Retryable, Throttled
+from polar_async.models.deadline import Deadline, LoopWatch
 from polar_async.models.protocol.faults import Oversized, TimedOut, Unreachable, diagnose
 from polar_async.models.protocol.providers import join, public
 from polar_async.models.protocol.wire import Assembler, pack, parse_json
@@ -63,6 +64,7 @@ class Host:
         headers: dict[str, str],
         secrets: Iterable[str],
         timeout_s: float,
+        watch: LoopWatch,
     ) -> None:
         self.base = base
         self._session, self._headers = session, CIMultiDict[str]()
@@ -72,7 +74,8 @@ class Host:
         secrets = sorted(secrets, key=len, reverse=True)
         self._secrets = [_Secret(text) for text in (*secrets, *base.query.values()) if _is_secret(text)]
         self._short_secrets = [_Secret(text) for text in secrets if len(text) > 3]
-        self._timeout = aiohttp.ClientTimeout(total=timeout_s, sock_connect=CONNECT_TIMEOUT_S)
+        self._timeout_s, self._watch = timeout_s, watch
+        self._timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
         self._proxy = _proxy_for(base)
         self.url = functools.cache(functools.partial(join, base))
 
@@ -81,7 +84,7 @@ class Host:
     ) -> Response:
         """POST `data`, or GET if there is none. A stream is put together into the body that it stands for."""
         try:
-            async with self._request(url, data) as response:
+            async with Deadline(self._watch, self._timeout_s), self._request(url, data) as response:
                 if assembler and response.status == 200 and response.content_type in _STREAMS:
                     body = await _assemble(response, assembler())
                 else:
@@ -93,7 +96,7 @@ class Host:
     async def lines(self, url: URL) -> AsyncIterator[bytes]:
         """A file that may be too large to hold."""
         try:
-            async with self._request(url, None) as response:
+            async with self._request(url, None, self._timeout_s) as response:
                 if response.status != 200:
                     raise diagnose(response.status, response.headers, self._scrub(await _read(response), True))
                 async for line in _lines(response):
@@ -101,13 +104,15 @@ class Host:
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
 
-    def _request(self, url: URL, data: bytes | aiohttp.FormData | None) -> "aiohttp.client._RequestContextManager":
+    def _request(
+        self, url: URL, data: bytes | aiohttp.FormData | None, total_s: float | None = None
+    ) -> "aiohttp.client._RequestContextManager":
         return self._session.request(
             "GET" if data is None else "POST",
             url,
             data=data,
             headers=self._json_headers if isinstance(data, bytes) else self._headers,
-            timeout=self._timeout,
+            timeout=aiohttp.ClientTimeout(total_s, sock_connect=CONNECT_TIMEOUT_S) if total_s else self._timeout,
             proxy=self._proxy,
             allow_redirects=False,  # A redirect would carry some key headers to another host.
         )
@@ -133,7 +138,7 @@ class Host:
             case aiohttp.ClientHttpProxyError():
                 return Unreachable(f"cannot connect to {where}: HTTP {error.status}")
             case TimeoutError():
-                return TimedOut(f"no whole reply in {self._timeout.total:g} s (--timeout)", maybe_billed=True)
+                return TimedOut(f"no whole reply in {self._timeout_s:g} s (--timeout)", maybe_billed=True)
         # aiohttp's own text can quote the full address or a garbled response.
         return Retryable(f"the connection broke ({type(error).__name__})", maybe_billed=True)
 

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any
 
 from polar_async.errors import ConfigError, suggest
 from polar_async.files import read_text
+from polar_async.models.protocol.providers import Route
 from polar_async.models.python.identity import identifying_parts
 from polar_async.models.python.imports import import_file
 
@@ -24,6 +26,12 @@ class Code:
     path: Path | None = None
     sources: dict[str, str] = field(default_factory=dict)
     """The file and the modules beside it that it imports, by their paths from its folder."""
+    wraps: Route | None = None
+    """The model that an --agent stands in for."""
+
+    def mentions(self, pattern: str) -> bool:
+        texts = identifying_parts(self.function) if self.function else self.sources.values()
+        return any(re.search(pattern, text) for text in texts)
 
     def load(self) -> Callable[..., Any]:
         if self.function:
@@ -44,17 +52,21 @@ def names_code(choice: object) -> bool:
     return callable(choice) or ".py:" in str(choice).lower() or str(choice).lower().endswith(".py")
 
 
+def code_id(choice: object) -> str:
+    if callable(choice):
+        return getattr(choice, "__name__", type(choice).__name__)
+    return Path(str(choice)).name
+
+
 def read_code(name: str, choice: object) -> Code:
     if callable(choice):
-        return Code(
-            name, getattr(choice, "__name__", type(choice).__name__), _digest(identifying_parts(choice)), choice
-        )
+        return Code(name, code_id(choice), _digest(identifying_parts(choice)), choice)
     file, _, function = str(choice).rpartition(":")
     if not function.isidentifier():
         raise ConfigError(f"{choice} names no function. Write it as file.py:function.")
     path = Path(file).expanduser()
     sources = _with_local_imports(path, path.parent, {})
-    return Code(name, f"{path.name}:{function}", _digest(iter(sources.values())), None, path.absolute(), sources)
+    return Code(name, code_id(choice), _digest(iter(sources.values())), None, path.absolute(), sources)
 
 
 def user_traceback(error: BaseException) -> str:

@@ -1,57 +1,27 @@
 """A user's function as a model. It is given copies of what a model would see, and so never the scored values."""
 
-import asyncio
-import contextlib
-import inspect
 import logging
-import os
 from abc import abstractmethod
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import anyio
+from typing import TypeAlias
 
 from polar_async.chat import Message, Reply, Request, Turn
-from polar_async.errors import ConfigError, RequestFailed
-from polar_async.models.model import ConversationState, Model, Sent
+from polar_async.errors import RequestFailed
+from polar_async.models.model import ConversationState, Model
 from polar_async.models.protocol.http import MAX_REPLY_BYTES
 from polar_async.models.protocol.reasoning import split_reasoning
-from polar_async.models.python.code import Code, user_traceback
+from polar_async.models.python.code import Code
+from polar_async.models.python.containment import Raised
+from polar_async.models.python.context import Context
 from polar_async.text import mend, one_line
 
-THREADS, TASKS = 32, 256
+FIRST_CALLS = 8
+TIMED_OUT = Raised("it did not return within --timeout")
+
+Argument: TypeAlias = list[Message] | Turn
 
 log = logging.getLogger(__name__)
-
-
-class Raised(NamedTuple):
-    """An exception as text, which can also cross from another process."""
-
-    summary: str
-    traceback: str = ""
-
-
-async def invoke(function: Callable[..., Any], argument: object, threads: anyio.CapacityLimiter) -> str | Raised:
-    try:
-        if inspect.iscoroutinefunction(function):
-            result = function(argument)
-        else:
-            result = await anyio.to_thread.run_sync(function, argument, abandon_on_cancel=True, limiter=threads)
-        if inspect.isawaitable(result):
-            result = await result
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
-            raise
-        return Raised(_without_keys(f"{type(error).__name__}: {error}")[:400], _without_keys(user_traceback(error)))
-    return result if isinstance(result, str) else Raised(f"it returned {type(result).__name__}, not str")
-
-
-def _without_keys(text: str) -> str:
-    for name, value in os.environ.items():
-        if name.endswith(("_KEY", "_TOKEN")) and len(value.strip()) > 8:
-            text = text.replace(value.strip(), "[key]")
-    return mend(text)
 
 
 class CodeModel(Model):
@@ -61,29 +31,34 @@ class CodeModel(Model):
 
     def __init__(self, code: Code, places: int) -> None:
         self.name, self._code, self._places = code.name, code, places
-        self._wanted = 0
-        self._shown_traceback = False
+        self._wanted = self._calls = 0
+        self._first_failures: Counter[str] = Counter()
+        self._has_returned = self._shown_traceback = False
 
     async def complete(self, request: Request, conversation: ConversationState) -> Reply:
         messages = [message.copy() for message in (request.turn or request).messages]
         argument = replace(request.turn, messages=messages) if request.turn else messages
+        context = self._context(request, conversation) if self.takes_context() else None
         self._wanted += 1
+        self._calls += 1
+        among_first = self._calls <= FIRST_CALLS  # The first sent count, not the first back: a failure is quick.
         try:
-            result = await self._call(argument, conversation)
-        except TimeoutError:
-            result = Raised("it did not return within --timeout")
+            result = await self._call(argument, context, request, conversation)
         finally:
             self._wanted -= 1
-            conversation.out.clear()
         if isinstance(result, Raised):
-            if result.traceback and not self._shown_traceback:
-                self._shown_traceback = True
-                log.warning("%s raised an exception. Later ones are only counted.\n%s", self.name, result.traceback)
+            self._first_failures[result.summary] += among_first
+            self._show(result)
             raise RequestFailed(one_line(result.summary))
-        if len(result) > MAX_REPLY_BYTES:
+        self._has_returned = True
+        disclosures = tuple(context._disclosures) if context else ()
+        if len(result) + sum([len(each.text) for each in disclosures]) > MAX_REPLY_BYTES:
             raise RequestFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
         answer, reasoning, _ = split_reasoning(result if result.isascii() else mend(result))
-        return Reply(answer, reasoning=reasoning)
+        return Reply(answer, reasoning=reasoning, disclosures=disclosures)
+
+    def always_fails(self) -> bool:
+        return not self._has_returned and FIRST_CALLS in self._first_failures.values()
 
     def room(self) -> int:
         return self._places - self._wanted
@@ -97,27 +72,18 @@ class CodeModel(Model):
     def status(self) -> str:
         return f"{min(self._wanted, self._places)}/{self._places} calls"
 
+    def _context(self, request: Request, conversation: ConversationState) -> Context:
+        attempt = conversation.attempt
+        assert attempt
+        document, policy, task = request.brief or (None, None, None)
+        return Context(attempt.id, request.seed, document, policy, task, *attempt.kept_for(request.speaker))
+
+    def _show(self, raised: Raised) -> None:
+        if raised.traceback and not self._shown_traceback:
+            self._shown_traceback = True
+            log.warning("%s raised an exception. Later ones are only counted.\n%s", self.name, raised.traceback)
+
     @abstractmethod
-    async def _call(self, argument: list[Message] | Turn, conversation: ConversationState) -> str | Raised: ...
-
-
-class LocalFunction(CodeModel):
-    def __init__(self, code: Code, workers: int | None, timeout_s: float) -> None:
-        self._function, self._timeout_s = code.load(), timeout_s
-        super().__init__(code, workers or (TASKS if inspect.iscoroutinefunction(self._function) else THREADS))
-        self._gate, self._threads = asyncio.Semaphore(self._places), anyio.CapacityLimiter(self._places)
-
-    async def check(self, request: Request) -> Reply:
-        """It is not called with a placeholder, which it has no reason to understand."""
-        with contextlib.suppress(ValueError):  # Some callables have no signature.
-            try:
-                inspect.signature(self._function).bind(request)
-            except TypeError as error:
-                argument = "messages" if request.speaker == "trusted" else "turn"
-                raise ConfigError(f"{self._code.id} must take one argument, `{argument}`: {error}.") from None
-        return Reply("")
-
-    async def _call(self, argument: list[Message] | Turn, conversation: ConversationState) -> str | Raised:
-        async with self._gate, asyncio.timeout(self._timeout_s):
-            conversation.out.append(Sent(asyncio.get_running_loop().time()))
-            return await invoke(self._function, argument, self._threads)
+    async def _call(
+        self, argument: Argument, context: Context | None, request: Request, conversation: ConversationState
+    ) -> str | Raised: ...

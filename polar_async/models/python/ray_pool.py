@@ -12,11 +12,13 @@ from typing import Any
 import anyio
 import ray
 
-from polar_async.chat import Message, Reply, Request, Turn
+from polar_async.chat import Reply, Request
 from polar_async.errors import ConfigError, ModelStopped, Retryable
 from polar_async.models.model import ConversationState, Sent
 from polar_async.models.python.code import Code
-from polar_async.models.python.function import CodeModel, Raised, invoke
+from polar_async.models.python.containment import Function, Raised, contained_tasks
+from polar_async.models.python.context import Context
+from polar_async.models.python.function import TIMED_OUT, Argument, CodeModel
 
 # A dead actor's call goes to another. One that this many die on is the cause, not a victim.
 ATTEMPTS = 3
@@ -32,15 +34,20 @@ class _Worker:
                 copy.write_text(source, encoding="utf-8")
             code = replace(code, path=Path(self._folder.name, code.path.name))
         try:
-            self._function = code.load()
+            self._function = Function(code)
         except ConfigError as error:
             self._fault = str(error)
 
-    async def fault(self) -> str:
-        return self._fault
+    async def describe(self) -> tuple[str, bool]:
+        """Why it cannot work, if so, and whether its function takes `context`."""
+        return self._fault, not self._fault and self._function.takes_context
 
-    async def call(self, argument: list[Message] | Turn) -> str | Raised:
-        return Raised(self._fault) if self._fault else await invoke(self._function, argument, anyio.CapacityLimiter(1))
+    async def call(self, argument: Argument, context: Context | None) -> tuple[str | Raised, Context | None]:
+        """The context goes back with what the function has put in it."""
+        if self._fault:
+            return Raised(self._fault), context
+        with contained_tasks():
+            return await self._function.call(argument, context), context
 
 
 @contextmanager
@@ -64,7 +71,7 @@ class RayFunction(CodeModel):
         self._count, self._resources, self._timeout_s = actors, dict(resources), timeout_s
         self._actors: list[Any] = []
         self._idle: asyncio.Queue[Any] = asyncio.Queue()
-        self._calls = 0
+        self._out, self._takes_context = 0, False
 
     async def check(self, request: Request) -> Reply:
         custom = dict(self._resources)
@@ -78,47 +85,62 @@ class RayFunction(CodeModel):
             self._actors = [ray.remote(**options)(_Worker).remote(self._code) for _ in range(self._count)]
             loading = list(map(self._enlist, self._actors))
             done, _ = await asyncio.wait(loading, timeout=self._timeout_s, return_when=asyncio.FIRST_COMPLETED)
-            fault = done.pop().result() if done else self._no_actor()
+            fault, self._takes_context = done.pop().result() if done else (self._no_actor(), False)
         except (ray.exceptions.RayError, TypeError, ValueError) as error:
             fault = str(error)
+        if self._takes_context and self._code.mentions(r"(?:context|ctx)\.ask\b"):
+            fault = "context.ask is not available under --ray. Call the model from the function, or leave --ray out."
         if fault:
             raise ConfigError(f"{self.name} on Ray: {fault}")
         return Reply("")
+
+    def takes_context(self) -> bool:
+        return self._takes_context
 
     def close(self) -> None:
         for actor in self._actors:
             ray.kill(actor)
 
     def status(self) -> str:
-        return f"{self._calls}/{self._count} actors busy"
+        return f"{self._out}/{self._count} actors busy"
 
-    def _enlist(self, actor: Any) -> "asyncio.Future[str]":
+    def _enlist(self, actor: Any) -> "asyncio.Future[tuple[str, bool]]":
         """An actor joins once it is up, since a cluster may have room for only some, or for none for a while."""
 
-        def join(loaded: "asyncio.Future[str]") -> None:
+        def join(loaded: "asyncio.Future[tuple[str, bool]]") -> None:
             if not loaded.cancelled() and not loaded.exception():
                 self._idle.put_nowait(actor)
 
-        loading: asyncio.Future[str] = asyncio.wrap_future(actor.fault.options(max_task_retries=-1).remote().future())
+        loading: asyncio.Future[tuple[str, bool]] = asyncio.wrap_future(
+            actor.describe.options(max_task_retries=-1).remote().future()
+        )
         loading.add_done_callback(join)
         return loading
 
-    async def _call(self, argument: list[Message] | Turn, conversation: ConversationState) -> str | Raised:
+    async def _call(
+        self, argument: Argument, context: Context | None, request: Request, conversation: ConversationState
+    ) -> str | Raised:
         actor, healthy = await self._next_actor(), False
-        self._calls += 1
+        self._out += 1
+        conversation.out.append(sent := Sent(asyncio.get_running_loop().time()))
         try:
             async with asyncio.timeout(self._timeout_s):
-                conversation.out.append(Sent(asyncio.get_running_loop().time()))
-                result: str | Raised = await actor.call.remote(argument)
+                answer: tuple[str | Raised, Context] = await actor.call.remote(argument, context)
+            result, returned = answer
             healthy = True
+            if context:
+                context.state.clear()
+                context.state.update(returned.state)
+                context._disclosures = returned._disclosures
             return result
         except ray.exceptions.RayError:
             raise Retryable("an actor died on this call") from None
         except TimeoutError:
             ray.kill(actor, no_restart=False)  # It is still at work, and the next call must not join it.
-            raise
+            return TIMED_OUT
         finally:
-            self._calls -= 1
+            conversation.out.remove(sent)
+            self._out -= 1
             if healthy:
                 self._idle.put_nowait(actor)
             else:
@@ -128,7 +150,7 @@ class RayFunction(CodeModel):
         while True:
             with anyio.move_on_after(self._timeout_s):
                 return await self._idle.get()
-            if not self._calls:
+            if not self._out:
                 raise ModelStopped(self._no_actor())
 
     def _no_actor(self) -> str:
