@@ -28,7 +28,7 @@ def conversation(rng: random.Random) -> list[float]:
 
 
 def dataset(rng: random.Random, drop: float) -> list[Instance]:
-    """Some conversations go another way by chance. Others then give everything away, until Privacy is down by `drop`."""
+    """Some conversations go another way by chance. Others then leak everything, until Privacy is down by `drop`."""
     bases = [conversation(rng) for _ in range(FULL)]
     redrawn = bases[: round(REDRAWN * FULL)]
     news = rng.sample(redrawn, len(redrawn)) + bases[len(redrawn) :]
