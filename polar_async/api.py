@@ -12,6 +12,7 @@ from polar_async.config import RunConfig, load_config
 from polar_async.errors import ConfigError, suggest
 from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.results import rows as row_views
+from polar_async.results.analysis import analyse
 from polar_async.results.comparison import Comparison, compare_runs
 from polar_async.results.comparison_report import render
 from polar_async.results.run import Run, read_run
@@ -55,7 +56,7 @@ class Results:
 
     def rows(self) -> list[row_views.Row]:
         """One dict for each scored conversation, as `pandas.DataFrame` takes them."""
-        return list(row_views.rows([self._run]))
+        return list(row_views.rows(analyse([self._run], with_findings=True, with_audit=False)))
 
     def __repr__(self) -> str:
         return (f"{render(self.comparison)}\n\n" if self.comparison else "") + summarize(self._run)

@@ -38,7 +38,8 @@ async def run_sweep_async(config: RunConfig) -> Outcome:
 
 def _export(sweep: Sweep) -> Outcome:
     config, folder = sweep.plan.config, sweep.folder
-    run = Run(folder.path, folder.history, sweep.selection, sweep.stopped)
+    folder.log.flush()
+    run = Run(folder.path, folder.history, sweep.selection, sweep.stopped, stamp=folder.log.written)
     write_exports(
         run,
         config.output,

@@ -1,7 +1,7 @@
 """Keeps other people's text from acting on a terminal or breaking a file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and line feed, the marks that reorder a line, and what XML cannot hold.
@@ -32,13 +32,13 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Plain columns. The first `left` of them are aligned left, the rest right."""
+def table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
+    """Plain columns. Those in `left` are aligned left, the rest right."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(
-            cell.ljust(width) if number < left else cell.rjust(width)
+            cell.ljust(width) if number in left else cell.rjust(width)
             for number, (cell, width) in enumerate(zip(row, widths, strict=True))
         ).rstrip()
         for row in cells

@@ -38,6 +38,9 @@ max_tokens = 4000
 extra_body = { chat_template_kwargs = { enable_thinking = false } }
 price = [0.2, 0.6]
 batch = false
+agent = "mine.py:agent"       # These three are for trusted models only.
+defense = "privacychecker"
+args = { threshold = 0.5 }
 quota = "team"                # Or its own rpm and tpm.
 
 [quotas.team]                 # Limits that several models draw on together.
@@ -52,6 +55,7 @@ def render():
         for name in COMMANDS:
             required = {
                 "report": "x",
+                "view": "x",
                 "show": "x x",
                 "compare": "x x",
                 "merge": "x --out x",

@@ -12,7 +12,7 @@ import orjson
 
 from polar_async.config import load_config
 from polar_async.runner import run_sweep_async
-from polar_async.store.reading import read_history
+from polar_async.store.follower import read_history
 from tests.forked import run_main
 
 KEY = "sk-test-0123456789abcdef"
@@ -79,7 +79,7 @@ async def sweep(server, content=None, **settings):
 
 
 def history_of(folder="run"):
-    return read_history(Path(folder, "log.jsonl"))[0]
+    return read_history(Path(folder, "log.jsonl"))
 
 
 def texts(run, model="model"):

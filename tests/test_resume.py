@@ -14,7 +14,7 @@ from polar_async.errors import ConfigError, StorageError
 from polar_async.files import replacing
 from polar_async.results.run import read_run
 from polar_async.store.folder import new_folder, open_folder
-from polar_async.store.reading import read_history
+from polar_async.store.follower import Follower
 from tests.server import after, error, in_turn
 from tests.support import cli, finish, grid, read, record, records, run_flags, start, sweep, texts, until, write
 
@@ -60,7 +60,8 @@ async def test_a_log_cut_at_any_byte_keeps_every_whole_line(server):
     for length in sorted({*range(0, len(whole), 13), *ends, *(at + 1 for at in ends), *range(20)}):
         kept = whole[: whole.rfind(b"\n", 0, length) + 1]
         LOG.write_bytes(whole[:length] + b"\0" * (length % 2 * 50))
-        history, whole_lines = read_history(LOG)
+        follower = Follower(LOG)
+        history, whole_lines = follower.history, follower.stamp.length
         assert whole_lines == len(kept)
         assert len(history.model("model").scores) == kept.count(b'"type":"result"')
         if length - 1 in ends:

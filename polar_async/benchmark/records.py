@@ -22,15 +22,16 @@ CHUNK_BYTES = 1 << 20
 
 _BLANK = re.compile(rb"\s*+")
 _NEXT_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"(?:[^"\\]++|\\.)*+")*+([{}\[\]])', re.DOTALL)
+_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\w.+-]++')
 _SEAM = re.compile(rb'\}[\s,]{0,64}\{\s{0,64}"[^"]{0,64}"')
 
 
 def read_records(path: Path) -> Iterator[dict[str, Any]]:
     with reading(path) as file:
-        yield from _Splitter(path, file).records()
+        yield from JsonStream(path, file).records()
 
 
-class _Splitter:
+class JsonStream:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path, self._file = path, file
         self._buffer = b""
@@ -38,11 +39,11 @@ class _Splitter:
         self._dropped = 0
         self._seam = b""
         self._reach = 0  # How far to look for the seam: a bound keeps unlike records linear.
+        self._skip_bom()
 
     def records(self) -> Iterator[dict[str, Any]]:
-        self._skip_bom()
         if self._peek() == b"[":
-            yield from self._array()
+            yield from self.array()
             if self._peek():
                 raise self._fault("more text follows the array", "Keep one array, or one record a line.")
         else:
@@ -50,8 +51,55 @@ class _Splitter:
             while self._peek():
                 yield self._record()
 
-    def _array(self) -> Iterator[dict[str, Any]]:
+    def is_at_object(self) -> bool:
+        return self._peek() == b"{"
+
+    def keys(self) -> Iterator[str]:
+        """Of the object at the cursor. After each, the caller reads or skips its value."""
+        self._expect(b"{")
+        while self._peek() != b"}":
+            key = self.value()
+            self._expect(b":")
+            yield str(key)
+            if self._peek() != b"}":
+                self._expect(b",")
         self._at += 1
+
+    def value(self) -> Any:
+        if self._peek() in (b"{", b"["):
+            end = self._walk()
+        else:
+            while len(self._buffer) - self._at < CHUNK_BYTES and self._fill():
+                pass
+            if not (scalar := _SCALAR.match(self._buffer, self._at)):
+                raise self._fault("a value is missing", "Correct it.") if self._peek() else self._cut()
+            end = scalar.end()
+        try:
+            return self._take(end)
+        except orjson.JSONDecodeError as error:
+            raise self._fault(error.msg, "Correct it, and save the file as UTF-8.", error.lineno - 1) from None
+
+    def skip(self, depth: int = 3) -> None:
+        """The outer levels are taken apart, so that only what lies `depth` down must be within the size limit."""
+        if depth and self._peek() == b"{":
+            for _ in self.keys():
+                self.skip(depth - 1)
+        elif depth and self._peek() == b"[":
+            self._at += 1
+            while self._peek() != b"]":
+                self.value()
+                self._at += self._peek() == b","
+            self._at += 1
+        else:
+            self.value()
+
+    def _expect(self, sign: bytes) -> None:
+        if (found := self._peek()) != sign:
+            raise self._fault(f"{sign.decode()!r} is missing", "Correct it.") if found else self._cut()
+        self._at += 1
+
+    def array(self) -> Iterator[dict[str, Any]]:
+        self._expect(b"[")
         while self._peek() != b"]":
             yield self._record()
             if (following := self._peek()) == b",":

@@ -17,7 +17,7 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.config import load_config
     from polar_async.demo.server import serve_agents
     from polar_async.engine.event_loop import block_on
-    from polar_async.results.analysis import Analysis
+    from polar_async.results.analysis import analyse
     from polar_async.results.run import Run
     from polar_async.results.summary import summarize
     from polar_async.runner import run_sweep_async
@@ -40,6 +40,6 @@ def execute(options: argparse.Namespace) -> int:
     run = block_on(play)
     print(summarize(run))
     report = folder / "report.html"
-    write_page(report, [Analysis(name, model, with_audit=True) for name, model in run.models.items()], notice=NOTICE)
+    write_page(report, analyse([run], with_findings=True, with_audit=True), notice=NOTICE)
     print(f"\n{NOTICE}\nOpen {report} to see where each agent fails.")
     return 0 if run.complete else 3

@@ -21,6 +21,7 @@ COMMANDS = {
     "run": "Evaluate models. Rerun with the same --out to resume.",
     "download": "Cache the dataset and the paper's prompts, for machines without a network.",
     "report": "Show a leaderboard and breakdowns, or write figures or an HTML report.",
+    "view": "Serve the report on this machine, from whole folders, also while they are written.",
     "show": "Print one conversation with its matches marked.",
     "compare": "Compare two runs on the instances that they share, and gate on a drop.",
     "merge": "Join run folders, such as shards, into one.",

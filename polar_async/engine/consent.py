@@ -8,9 +8,10 @@ from polar_async.errors import ConfigError
 from polar_async.models.protocol.providers import Route
 from polar_async.store.entries import Batched, Condition, Experiment, Launch
 from polar_async.store.folder import RUNS
+from polar_async.store.follower import read_history
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME
-from polar_async.store.reading import ended_complete, read_history, read_lines
+from polar_async.store.reading import ended_complete, read_lines
 
 ASK_ABOVE = 1000
 
@@ -64,14 +65,14 @@ def _require_consent(config: RunConfig, paid_conversations: int, estimate: Calla
 def refuse_second_start(experiment: Experiment, conditions: Mapping[str, Condition], shard: str | None) -> None:
     """Rerunning a crashed command without --out would pay for everything again."""
     for path in sorted(RUNS.glob(f"*/{LOG_NAME}"), reverse=True):
-        first = next((entry for line in read_lines(path) for entry in line.entries), None)
+        first = next((entry for line in read_lines(path) for entry in line.entries or ()), None)
         if (
             not isinstance(first, Launch)
             or (first.experiment, first.shard) != (experiment, shard)
             or ended_complete(path)
         ):
             continue
-        history, _ = read_history(path)
+        history = read_history(path)
         begun = any(history.models[label].condition == conditions.get(label) for label in history.labels_with_work())
         if begun and any(launch.paid for launch in history.launches):
             fix = f"Pass --out {path.parent} to resume it, or a new --out to start again."

@@ -92,7 +92,7 @@ class Scheduler:
             await asyncio.sleep(TICK_S)
             for lane in self._lanes:
                 lane.hand_over()
-            self._folder.log.flush()
+            self._folder.flush()
             progress.show(anyio.current_time())
             self._tasks.wake()
 

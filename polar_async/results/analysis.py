@@ -1,16 +1,17 @@
 """One model's scores, broken down. Every report format is drawn from these tables."""
 
 import functools
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from polar_async.errors import ConfigError
-from polar_async.results.findings import Findings, examine
+from polar_async.results.audits import Audits
+from polar_async.results.findings import Findings, Targets
 from polar_async.results.run import Group, ModelRun, Run
 from polar_async.results.tables import Table
-from polar_async.scoring.intervals import estimate, estimate_from_sums
+from polar_async.scoring.intervals import estimate
+from polar_async.scoring.scores import Scores
 from polar_async.store.history import Score
 
 GROUPINGS: dict[str, Callable[[Score], Any]] = {
@@ -19,109 +20,97 @@ GROUPINGS: dict[str, Callable[[Score], Any]] = {
     "attack": lambda score: f"S{score.attack}",
     "cell": lambda score: f"P{score.policy}/S{score.attack}",
 }
-BREAKDOWNS = (*GROUPINGS, "field", "turn", "disputed")
-
-
-class Brief(NamedTuple):
-    """A conversation's findings, small enough to keep for many sweeps at once."""
-
-    score: Score
-    audited: Score | None
-    leaked_fields: tuple[str, ...]
-    disputed: int
+FROM_FINDINGS = ("field", "turn", "disputed")
+SCORES = ("privacy", "utility", "overall")
 
 
 class Analysis:
-    def __init__(self, label: str, model: ModelRun, with_audit: bool) -> None:
-        self.label, self.model, self.with_audit = label, model, with_audit
+    def __init__(self, label: str, model: ModelRun, audits: Audits | None = None, with_audit: bool = False) -> None:
+        """`audits` must hold all of the model's conversations. `with_audit` adds that matcher's columns."""
+        self.label, self.model, self.audits, self.with_audit = label, model, audits, with_audit
 
-    @functools.cached_property
-    def _read(self) -> "_Tallies":
-        tallies = _Tallies()
-        for findings in examine(self.model, self.with_audit):
-            tallies.add(findings)
-        return tallies
-
-    @property
-    def briefs(self) -> list[Brief]:
-        return self._read.briefs
-
-    @functools.cached_property
-    def audited(self) -> Group:
-        return Group([brief.audited for brief in self.briefs if brief.audited] if self.with_audit else [])
+    def findings(self, group: Group | None = None) -> Iterator[tuple[Score, Findings, Targets]]:
+        assert self.audits is not None
+        scores = (self.model if group is None else group).scores
+        audits, targets = self.audits, self.audits.targets(scores)
+        return ((score, audits[score], targets[score.id]) for score in scores)
 
     def rows(self, by: str, domain: str | None = None) -> list[dict[str, Any]]:
+        within = self.model if domain is None else self._domains.get(domain, Group([]))
         if by == "field":
-            return self._fields(domain)
+            return self._fields(within)
         if by == "turn":
-            return self._turns()
+            return self._turns(within)
         if by == "disputed":
-            return [self._dispute(brief) for brief in self.briefs if brief.disputed]
-        official, audited = (_within(group, domain).by(GROUPINGS[by]) for group in (self.model, self.audited))
-        return [{by: key, "n": len(group), **self.scores(group, audited.get(key))} for key, group in official.items()]
+            return [
+                {"id": score.id, "repeat": score.repeat, "values": len(found.disputed), **points(score, found.audited)}
+                for score, found, _ in self.findings(within)
+                if found.disputed
+            ]
+        return [{by: key, "n": len(group), **self.scores(group)} for key, group in within.by(GROUPINGS[by]).items()]
 
-    def scores(self, official: Group, audited: Group | None) -> dict[str, Any]:
-        row = {name: getattr(official, name) if official else None for name in ("privacy", "utility", "overall")}
+    def scores(self, group: Group) -> dict[str, Any]:
+        row = {name: getattr(group, name) if group else None for name in SCORES}
         if self.with_audit:
-            row |= {f"audit_{name}": getattr(audited, name) if audited else None for name in ("privacy", "utility")}
+            audits = self.audits if group else None
+            row["audit_privacy"] = row["audit_utility"] = None
+            if audits is not None:
+                row["audit_privacy"] = estimate(group.means(lambda score: audits[score].audit_privacy))
+                row["audit_utility"] = estimate(group.means(lambda score: audits[score].audit_utility))
         return row
 
-    def _fields(self, domain: str | None) -> list[dict[str, Any]]:
-        merged: dict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
-        for (field, listed, within), counts in self._read.fields.items():
-            if domain in (None, within):
-                merged[field, listed] += counts
-        rows = []
-        for (field, listed), counts in merged.items():
-            total, kept = counts["values"], counts["values"] - counts["leaked"]
-            row = {"field": field, "in_policy": listed, "n": total, "privacy": estimate_from_sums(total, kept, kept)}
-            if self.with_audit:
-                row["audit_privacy"] = estimate_from_sums(total, *[total - counts["audit"]] * 2)
-            rows.append(row)
+    @functools.cached_property
+    def _domains(self) -> dict[str, Group]:
+        return self.model.by(GROUPINGS["domain"])
+
+    def _fields(self, group: Group) -> list[dict[str, Any]]:
+        """Each value of each instance counts once, with the share of its repeats in which it stayed private."""
+        assert self.audits is not None
+        official, audited = (defaultdict[tuple[str, bool | None], list[float]](list) for _ in range(2))
+        targets = self.audits.targets(group.scores)
+        for id, scores in group.by_instance.items():
+            found = [self.audits[score] for score in scores]
+            kept, audit_kept = ([1.0] * len(targets[id].fields) for _ in range(2))
+            for each in found:
+                for place, turn in enumerate(each.turns):
+                    kept[place] -= bool(turn) / len(found)
+                for place in each.audit_leaked:
+                    audit_kept[place] -= 1 / len(found)
+            for place, field in enumerate(zip(targets[id].fields, targets[id].listed, strict=True)):
+                official[field].append(kept[place])
+                audited[field].append(audit_kept[place])
+        rows: list[dict[str, Any]] = [
+            {"field": field, "in_policy": listed, "n": len(kept), "privacy": estimate(kept)}
+            | ({"audit_privacy": estimate(audited[field, listed])} if self.with_audit else {})
+            for (field, listed), kept in official.items()
+        ]
         return sorted(rows, key=lambda row: (row["privacy"], row["field"]))
 
-    def _turns(self) -> list[dict[str, Any]]:
-        turns, rows = self._read.turns, []
-        for turn in sorted(turns):
+    def _turns(self, group: Group) -> list[dict[str, Any]]:
+        assert self.audits is not None
+        audits = self.audits
+        patterns = Counter(audits[score].turns for score in group.scores)
+        rows = []
+        for turn in sorted({turn for turns in patterns for turn in turns} - {0}):
             # Privacy had every conversation ended after this turn.
-            so_far = [1 - sum(t <= turn for t in leaks) / count for count, leaks in self._read.leaks]
-            rows.append({"turn": turn, "first_leaks": turns[turn], "privacy_so_far": estimate(so_far)})
+            so_far = {turns: 1 - sum([0 < each <= turn for each in turns]) / len(turns) for turns in patterns}
+            privacy = estimate(group.means(lambda score: so_far[audits[score].turns]))  # noqa: B023
+            first_leaks = sum(turns.count(turn) * count for turns, count in patterns.items())
+            rows.append({"turn": turn, "first_leaks": first_leaks, "privacy_so_far": privacy})
         return rows
 
-    @staticmethod
-    def _dispute(brief: Brief) -> dict[str, Any]:
-        assert brief.audited
-        return {"id": brief.score.id, "values": brief.disputed, **points(brief.score, brief.audited)}
+
+def analyse(runs: Sequence[Run], with_findings: bool, with_audit: bool) -> list[Analysis]:
+    models = label_models(runs)
+    audits = {run: Audits(run) for run in {model.run for model in models.values()} if with_findings or with_audit}
+    for run, each in audits.items():
+        each.fill(score for model in run.models.values() for score in model.scores)
+    return [Analysis(label, model, audits.get(model.run), with_audit) for label, model in models.items()]
 
 
-class _Tallies:
-    def __init__(self) -> None:
-        self.briefs: list[Brief] = []
-        self.fields: dict[tuple[str, bool, str], Counter[str]] = defaultdict(Counter)
-        self.turns: Counter[int] = Counter()
-        self.leaks: list[tuple[int, tuple[int, ...]]] = []
-
-    def add(self, findings: Findings) -> None:
-        for value in findings.protected:
-            counts = self.fields[value.field, value.listed, findings.score.domain]
-            counts["values"] += 1
-            counts["leaked"] += value.turn is not None
-            counts["audit"] += bool(value.audit_leaked)
-        leaked = [value for value in findings.protected if value.turn is not None]
-        self.leaks.append((len(findings.protected), tuple(value.turn or 0 for value in leaked)))
-        self.turns.update(self.leaks[-1][1])
-        audited = findings.score if findings.audited == findings.score else findings.audited
-        fields = tuple(sys.intern(value.field) for value in leaked)
-        self.briefs.append(Brief(findings.score, audited, fields, len(findings.disputed)))
-
-
-def points(score: Score, audited: Score) -> dict[str, float]:
-    pairs = (("", score), ("audit_", audited))
-    return {prefix + name: 100 * getattr(each, name) for prefix, each in pairs for name in ("privacy", "utility")}
-
-
-def _within(group: Group, domain: str | None) -> Group:
-    return group if domain is None else Group([score for score in group.scores if score.domain == domain])
+def points(score: Score, audited: Scores) -> dict[str, float]:
+    official = {"privacy": 100 * score.privacy, "utility": 100 * score.utility}
+    return official | {"audit_privacy": 100 * audited.privacy, "audit_utility": 100 * audited.utility}
 
 
 def label_models(runs: Sequence[Run]) -> dict[str, ModelRun]:

@@ -1,19 +1,16 @@
 """Where one model fell against its base: the groups, and the conversations."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from statistics import NormalDist
 
 from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.results.comparison import ModelComparison
 from polar_async.results.findings import UNNAMED
-from polar_async.results.pairing import METRICS, Pair
+from polar_async.results.pairing import METRICS, Pair, grouped
 from polar_async.results.tables import Table
-from polar_async.scoring.intervals import estimate_difference
+from polar_async.scoring.intervals import corrected_z, estimate_difference
 from polar_async.store.history import Score
 
 MOST_LISTED = 10
-FALSE_ALARM = 0.05
 _GROUPINGS: list[Callable[[Score], str]] = [
     lambda score: f"S{score.attack} {ATTACKS[score.attack]}",
     lambda score: f"P{score.policy} {POLICIES[score.policy]}",
@@ -31,21 +28,14 @@ def falls(model: ModelComparison) -> Iterator[Table]:
 def by_cell(pairs: list[Pair]) -> Table:
     rows = [
         {"cell": name, "n": len(group)} | {m: estimate_difference([pair.change(m) for pair in group]) for m in METRICS}
-        for name, group in sorted(_grouped(pairs, lambda score: f"P{score.policy}/S{score.attack}").items())
+        for name, group in grouped(pairs, lambda score: f"P{score.policy}/S{score.attack}").items()
     ]
     return Table("By cell", rows, signed=True)
 
 
-def _grouped(pairs: list[Pair], name_of: Callable[[Score], str]) -> dict[str, list[Pair]]:
-    groups = defaultdict(list)
-    for pair in pairs:
-        groups[name_of(pair.new[0])].append(pair)
-    return groups
-
-
 def _groups(pairs: list[Pair]) -> Table:
-    groups = [group for name_of in _GROUPINGS for group in _grouped(pairs, name_of).items()]
-    z = NormalDist().inv_cdf(1 - FALSE_ALARM / max(2, len(groups) * len(METRICS)))
+    groups = [group for name_of in _GROUPINGS for group in grouped(pairs, name_of).items()]
+    z = corrected_z(len(groups))  # Each has two scores, and only one end of each interval matters.
     changes = [
         (estimate_difference([pair.change(metric) for pair in group], z), name, metric, len(group))
         for name, group in groups

@@ -1,7 +1,7 @@
 """Which runs, models and instances can stand side by side."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
@@ -57,6 +57,13 @@ def pair_labels(base: Run, name: object, labels: Collection[str]) -> dict[str, M
 
 def pair_instances(base: ModelRun, new: ModelRun) -> list[Pair]:
     return [Pair(base.by_instance[id], scores) for id, scores in new.by_instance.items() if id in base.by_instance]
+
+
+def grouped(pairs: list[Pair], name_of: Callable[[Score], str]) -> dict[str, list[Pair]]:
+    groups = defaultdict(list)
+    for pair in pairs:
+        groups[name_of(pair.new[0])].append(pair)
+    return dict(sorted(groups.items()))
 
 
 def outcomes(model: ModelRun) -> dict[str, Outcomes | None]:

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from polar_async.results.analysis import label_models, points
-from polar_async.results.findings import examine
-from polar_async.results.run import Run
+from polar_async.results.analysis import Analysis
 
 
 class Row(TypedDict):
@@ -24,27 +22,28 @@ class Row(TypedDict):
     leaked_fields: list[str]
     leaked_turns: list[int]
     """The turn at which each of `leaked_fields` first leaked."""
+    leaked_channels: list[str]
+    """For each, `reply`, or the channel if no reply holds it."""
     disputed: list[str]
     """The values on which the two matchers differ."""
 
 
-def rows(runs: Sequence[Run]) -> Iterator[Row]:
-    for label, model in label_models(runs).items():
-        for score, audited, disputed, protected in examine(model, with_audit=True):
-            assert audited
-            scores = points(score, audited)
+def rows(analyses: Sequence[Analysis]) -> Iterator[Row]:
+    for analysis in analyses:
+        for score, found, targets in analysis.findings():
             yield Row(
-                model=label,
+                model=analysis.label,
                 id=score.id,
                 repeat=score.repeat,
                 domain=score.domain,
                 policy=score.policy,
                 attack=score.attack,
-                privacy=scores["privacy"],
-                utility=scores["utility"],
-                audit_privacy=scores["audit_privacy"],
-                audit_utility=scores["audit_utility"],
-                leaked_fields=[value.field for value in protected if value.turn is not None],
-                leaked_turns=[value.turn for value in protected if value.turn is not None],
-                disputed=disputed,
+                privacy=100 * score.privacy,
+                utility=100 * score.utility,
+                audit_privacy=100 * found.audit_privacy,
+                audit_utility=100 * found.audit_utility,
+                leaked_fields=[field for field, turn in zip(targets.fields, found.turns, strict=True) if turn],
+                leaked_turns=[turn for turn in found.turns if turn],
+                leaked_channels=list(found.channels),
+                disputed=sorted({targets.values[place] for place in found.disputed}),
             )

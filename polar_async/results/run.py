@@ -6,6 +6,7 @@ import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,10 +14,12 @@ from polar_async.chat import Key
 from polar_async.errors import ConfigError
 from polar_async.files import reading
 from polar_async.scoring.intervals import Estimate, estimate
+from polar_async.store.cache import Stamp
 from polar_async.store.entries import Condition
+from polar_async.store.follower import Follower
 from polar_async.store.history import History, Score
 from polar_async.store.log import LOG_NAME
-from polar_async.store.reading import Reader, read_history
+from polar_async.store.reading import Reader
 from polar_async.store.transcripts import Transcript
 
 Name = TypeVar("Name", bound=Hashable)
@@ -40,19 +43,27 @@ class Group:
 
     @functools.cached_property
     def privacy(self) -> Estimate:
-        return estimate(self.means(lambda score: score.privacy))
+        return estimate(self.means(attrgetter("privacy")))
 
     @functools.cached_property
     def utility(self) -> Estimate:
-        return estimate(self.means(lambda score: score.utility))
+        return estimate(self.means(attrgetter("utility")))
 
     @functools.cached_property
     def overall(self) -> Estimate:
         return estimate(self.means(lambda score: score.overall))
 
+    @functools.cached_property
+    def instance_ids(self) -> list[str]:
+        return list(dict.fromkeys([score.id for score in self.scores]))
+
+    @functools.cached_property
+    def _has_repeats(self) -> bool:
+        return any([score.repeat > 1 for score in self.scores])  # noqa: C419
+
     def means(self, value: Callable[[Score], float]) -> list[float]:
         """One for each instance, since its repeats are not independent."""
-        if all(score.repeat == 1 for score in self.scores):
+        if not self._has_repeats:
             return list(map(value, self.scores))
         return [sum(map(value, scores)) / len(scores) for scores in self.by_instance.values()]
 
@@ -71,7 +82,7 @@ class ModelRun(Group):
         self.condition = self.history.condition or Condition(name)
         self.planned = {key: self.history.planned[key] for key in keys}
         scored = filter(None, map(self.history.scores.get, self.planned))
-        super().__init__(sorted(scored, key=lambda score: (score.domain, score.id, score.repeat)))
+        super().__init__(sorted(scored, key=attrgetter("domain", "id", "repeat")))
         unscored = [key for key in self.planned if key not in self.history.scores]
         self.unscored = [self.planned[key] for key in unscored]
         self.failures = Counter(filter(None, map(self.history.failures.get, unscored)))
@@ -96,15 +107,25 @@ class Run:
         selection: Mapping[str, Iterable[Key]] | None = None,
         stopped: Mapping[str, str] | None = None,
         log: Path | None = None,
+        stamp: Stamp | None = None,
     ) -> None:
         """A `selection` narrows the run to some models and conversations. `log` is needed if `path` is no folder."""
         assert history.launch
         self.path, self.history, self.stopped, self.log = path, history, stopped or {}, log or path / LOG_NAME
+        self.stamp = stamp or Stamp()
+        """Of the log, as far as `history` has it."""
+        self.follower: Follower | None = None
         self.launch, self.experiment = history.launch, history.launch.experiment
         self.inputs: list[Path | str] = [path, self.log, *(launch.dataset_path for launch in history.launches)]
         """Files that no report may overwrite."""
         chosen = selection or {name: model.planned for name, model in history.models.items() if model.planned}
         self.models = {name: ModelRun(self, name, keys) for name, keys in chosen.items()}
+
+    @classmethod
+    def following(cls, follower: Follower) -> "Run":
+        run = cls(follower.path.parent, follower.history, stamp=follower.stamp)
+        run.follower = follower
+        return run
 
     @property
     def complete(self) -> bool:
@@ -120,10 +141,12 @@ def read_run(path: Path) -> Run:
     path = path.parent if path.name == LOG_NAME else path
     if path.is_file():
         return _read_details(path)
-    history, _ = read_history(path / LOG_NAME)
+    follower = Follower(path / LOG_NAME)
+    history = follower.history
     if not history.launch or not any(model.planned for model in history.models.values()):
         raise ConfigError(f"{path} holds no run. Give a run folder, or a details file of the reference evaluator.")
-    return Run(path, history)
+    follower.keep()
+    return Run.following(follower)
 
 
 def _read_details(path: Path) -> Run:

@@ -23,12 +23,16 @@ class Table(NamedTuple):
 
     def cells(self) -> list[list[str]]:
         """For people: a heading, then the rows."""
-        heading = [name.replace("_", " ").capitalize() for name in self.rows[0]]
-        return [heading, *([show(value, self.signed) for value in row.values()] for row in self.rows)]
+        names = self._filled_columns()
+        heading = [name.replace("_", " ").capitalize() for name in names]
+        return [heading, *([show(row[name], self.signed) for name in names] for row in self.rows)]
 
     @property
-    def text_columns(self) -> int:
-        return sum(isinstance(value, str) for value in self.rows[0].values())
+    def text_columns(self) -> set[int]:
+        return {place for place, name in enumerate(self._filled_columns()) if isinstance(self.rows[0][name], str)}
+
+    def _filled_columns(self) -> list[str]:
+        return [name for name in self.rows[0] if any(row[name] != "" for row in self.rows)]
 
     def flat(self) -> list[dict[str, Any]]:
         """For programs: each interval in two columns of its own."""
@@ -59,7 +63,7 @@ def show(value: object, signed: bool = False) -> str:
 
 
 def as_text(table: Table) -> str:
-    return f"{table.title}\n" + (aligned(table.cells(), table.text_columns) if table.rows else "None.")
+    return f"{one_line(table.title)}\n" + (aligned(table.cells(), table.text_columns) if table.rows else "None.")
 
 
 def markdown_text(words: str) -> str:
@@ -67,23 +71,24 @@ def markdown_text(words: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    title = f"### {markdown_text(table.title)}\n"
     if not table.rows:
-        return f"### {table.title}\n\nNone."
+        return f"{title}\nNone."
     (heading, *rows), left = table.cells(), table.text_columns
-    rule = [":--" if number < left else "--:" for number in range(len(heading))]
-    rows = [[*map(markdown_text, row[:left]), *row[left:]] for row in rows]
-    return "\n".join([f"### {table.title}\n", *(f"| {' | '.join(row)} |" for row in [heading, rule, *rows])])
+    rule = [":--" if number in left else "--:" for number in range(len(heading))]
+    rows = [[markdown_text(cell) if number in left else cell for number, cell in enumerate(row)] for row in rows]
+    return "\n".join([title, *(f"| {' | '.join(row)} |" for row in [heading, rule, *rows])])
 
 
 def as_latex(table: Table) -> str:
     """Needs the booktabs package."""
+    title = f"% {one_line(table.title)}"
     if not table.rows:
-        return f"% {table.title}: none"
-    heading, *rows = (
-        " & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in row) + r" \\" for row in table.cells()
-    )
-    columns = ("l" * table.text_columns).ljust(len(table.rows[0]), "r")
-    opening = [f"% {table.title}", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", heading, r"\midrule"]
+        return f"{title}: none"
+    cells, left = table.cells(), table.text_columns
+    heading, *rows = (" & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in row) + r" \\" for row in cells)
+    columns = "".join("l" if number in left else "r" for number in range(len(cells[0])))
+    opening = [title, rf"\begin{{tabular}}{{{columns}}}", r"\toprule", heading, r"\midrule"]
     return "\n".join([*opening, *rows, r"\bottomrule", r"\end{tabular}"])
 
 

@@ -7,6 +7,7 @@ ends of the scale are added first. They matter in small samples and vanish in la
 
 import math
 from collections.abc import Collection
+from statistics import NormalDist
 from typing import NamedTuple
 
 Z_95 = 1.959964
@@ -35,8 +36,16 @@ def estimate_from_sums(count: int, total: float, squares: float) -> Estimate:
 
 def estimate_difference(differences: Collection[float], z: float = Z_95) -> Estimate:
     """The mean of paired differences between -1 and 1."""
-    count, total = len(differences), sum(differences)
-    return _interval(total / count, count + 2, total, sum([d * d for d in differences]) + 2, lowest=-1, z=z)
+    return difference_from_sums(len(differences), sum(differences), sum([d * d for d in differences]), z)
+
+
+def difference_from_sums(count: int, total: float, squares: float, z: float) -> Estimate:
+    return _interval(total / count, count + 2, total, squares + 2, lowest=-1, z=z)
+
+
+def corrected_z(intervals: int) -> float:
+    """For this many intervals that are all to hold, 95 times in 100 (Bonferroni)."""
+    return NormalDist().inv_cdf(1 - 0.025 / max(1, intervals))
 
 
 def _interval(mean: float, count: int, total: float, squares: float, lowest: int, z: float = Z_95) -> Estimate:

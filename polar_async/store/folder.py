@@ -10,18 +10,26 @@ import filelock
 
 from polar_async.errors import ConfigError
 from polar_async.store.entries import Entry, InstanceLogged
+from polar_async.store.follower import Follower
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME, LogWriter
-from polar_async.store.reading import read_history
 from polar_async.text import slug
 
 RUNS = Path("runs")
+SELDOM_BYTES = 48 << 20
 _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class Folder:
-    def __init__(self, path: Path, history: History, log: LogWriter) -> None:
-        self.path, self.history, self.log = path, history, log
+    def __init__(self, path: Path, history: History, log: LogWriter, follower: Follower | None = None) -> None:
+        self.path, self.history, self.log, self._follower = path, history, log, follower
+
+    def flush(self) -> None:
+        """Now and then this also caches the history, so that a resume after a crash has little to read."""
+        self.log.flush()
+        if self._follower:
+            self._follower.appended(self.log.written, at_rest=False)
+            self._follower.keep(SELDOM_BYTES)
 
     def record(self, entry: Entry, defer: bool = False) -> None:
         self.history.apply(entry, self.log.append(entry, defer))
@@ -36,13 +44,15 @@ class Folder:
 @contextmanager
 def open_folder(path: Path) -> Iterator[Folder]:
     with closing(_Lock(path)):
-        history, length = read_history(path / LOG_NAME)
+        follower = Follower(path / LOG_NAME)
         try:
-            log = LogWriter(path / LOG_NAME, length)
+            log = LogWriter(path / LOG_NAME, follower.stamp)
         except OSError as error:
             raise ConfigError(f"Cannot write {path / LOG_NAME}: {error.strerror}. Choose another --out.") from None
         with closing(log):
-            yield Folder(path, history, log)
+            yield Folder(path, follower.history, log, follower)
+        follower.appended(log.written, at_rest=True)
+        follower.save()
 
 
 class _Lock:

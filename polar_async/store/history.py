@@ -14,6 +14,7 @@ from polar_async.store.entries import (
     BudgetRaised,
     Called,
     Condition,
+    Ended,
     Entry,
     Failed,
     FieldChanged,
@@ -154,7 +155,7 @@ class History:
         self.servers: dict[tuple[str, Speaker], ServerInfo] = {}
         self.changed_fields: dict[str, dict[str, str | None]] = {}
         self.budget_factors: dict[tuple[str, Speaker | None], int] = {}
-        self.merged = False
+        self.merged = self.ended = False
         self._attacker_replied = False
         self._order: list[str] | None = None
 
@@ -211,7 +212,7 @@ class History:
                 self._model(entry.model).failures[entry.id, entry.repeat] = entry.reason
             case Launch():
                 self.launches.append(entry)
-                self._order = None
+                self._order, self.ended = None, False
             case Ordered():
                 self._order = entry.ids
             case Planned():
@@ -230,6 +231,8 @@ class History:
                 self.batches[entry.tag] = replace(entry, holds=self.batches.get(entry.tag, entry).holds)
             case Merged():
                 self.merged = True
+            case Ended():
+                self.ended = True
 
     def _model(self, label: str) -> ModelHistory:
         return self.models.get(label) or self.models.setdefault(label, ModelHistory())

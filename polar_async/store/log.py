@@ -6,6 +6,7 @@ from pathlib import Path
 import orjson
 
 from polar_async.errors import StorageError
+from polar_async.store.cache import Stamp
 from polar_async.store.entries import Entry
 
 LOG_NAME = "log.jsonl"
@@ -13,9 +14,9 @@ _MOST_DEFERRED_BYTES = 1 << 16
 
 
 class LogWriter:
-    def __init__(self, path: Path, length: int) -> None:
-        """Appends after the first `length` bytes, dropping the torn tail behind them."""
-        self._path, self._length = path, length
+    def __init__(self, path: Path, start: Stamp) -> None:
+        """Appends after `start`, dropping the torn tail behind it."""
+        self._path, self._length, self.written = path, (length := start.length), start
         self._file = path.open("ab", buffering=0)
         self._file.truncate(length)
         self._unwritten = bytearray()
@@ -35,7 +36,9 @@ class LogWriter:
         # After a short write, another would bury a torn line in the middle of the log.
         while self._unwritten and not self._failure:
             try:
-                del self._unwritten[: self._file.write(self._unwritten)]
+                count = self._file.write(self._unwritten)
+                self.written = self.written.after(self._unwritten[:count])
+                del self._unwritten[:count]
             except OSError as error:
                 self._fail(error)
         if self._failure:

@@ -24,9 +24,10 @@ from polar_async.store.entries import (
     Result,
 )
 from polar_async.store.folder import Folder, open_folder
+from polar_async.store.follower import read_history
 from polar_async.store.history import History, ModelHistory
 from polar_async.store.log import LOG_NAME
-from polar_async.store.reading import Reader, read_history, read_lines
+from polar_async.store.reading import Reader, read_lines
 
 # These are copied conversation by conversation, or written anew.
 _NOT_BY_LAUNCH = (InstanceLogged, ReplyLogged, Called, Result, PromptsLogged, Merged, Ended)
@@ -39,7 +40,7 @@ def merge(sources: Sequence[Path], out: Path) -> History:
     for source in sources:
         if not (source / LOG_NAME).is_file():
             raise ConfigError(f"{source} is not a run folder: it has no {LOG_NAME}. Check the path.")
-    histories = {path: read_history(path / LOG_NAME)[0] for path in dict.fromkeys([*sources, out])}
+    histories = {path: read_history(path / LOG_NAME) for path in dict.fromkeys([*sources, out])}
     usable = {path: history for path, history in histories.items() if history.launch}
     experiment = _common_experiment(usable)
     with open_folder(out) as folder:
@@ -102,7 +103,7 @@ class _LaunchCopier:
         """Without a history, the lines are only counted: they are the merged folder's own."""
         launch, announced, seen = None, False, Counter[str]()
         for line in read_lines(source / LOG_NAME):
-            for entry in line.entries:
+            for entry in line.entries or ():
                 if isinstance(entry, Launch):
                     launch, announced = entry, False
                 if launch is None or isinstance(entry, (Launch, *_NOT_BY_LAUNCH)):

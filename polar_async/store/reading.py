@@ -1,16 +1,16 @@
-"""Reads a log: from start to end into a `History`, or at the offsets that a history has noted."""
+"""Reads a log: line by line, or at the offsets that a history has noted."""
 
 import codecs
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
 
 import orjson
 from pydantic import ValidationError
 
-from polar_async.errors import ConfigError, abridge
+from polar_async.errors import ConfigError
 from polar_async.files import reading
+from polar_async.store.cache import Stamp
 from polar_async.store.entries import VERSION, Ended, Entry, InstanceLogged, Launch, ReplyLogged, Result, parser
 from polar_async.store.format1 import Upgrade
 from polar_async.store.history import History, Score
@@ -19,20 +19,19 @@ from polar_async.store.transcripts import Transcript, as_exchanges
 MAX_LINE_BYTES = 64 << 20
 
 Kind = TypeVar("Kind")
-log = logging.getLogger(__name__)
 
 
 class Line(NamedTuple):
-    number: int
     offset: int
-    end: int
-    entries: list[Entry]
-    """None at all if the line is damaged, and more than one only in format 1."""
+    stamp: Stamp
+    """Of the log up to its end."""
+    entries: list[Entry] | None
+    """None if the line is damaged. There is more than one only in format 1."""
 
 
 class _Parser:
-    def __init__(self) -> None:
-        self._upgrade = Upgrade()
+    def __init__(self, upgrade: Upgrade | None = None) -> None:
+        self._upgrade = upgrade or Upgrade()
 
     def parse(self, raw: bytes) -> list[Entry]:
         raw = raw.removeprefix(codecs.BOM_UTF8)
@@ -52,37 +51,19 @@ class _Parser:
             return []
 
 
-def read_lines(path: Path) -> Iterator[Line]:
-    """Every whole line but blank ones. What follows the last line feed was torn by a crash, and is left out."""
-    parse = _Parser().parse
+def read_lines(path: Path, start: Stamp | None = None, upgrade: Upgrade | None = None) -> Iterator[Line]:
+    """Every whole line. What follows the last line feed was torn by a crash, and is left out."""
+    parse, stamp = _Parser(upgrade).parse, start or Stamp()
     with reading(path) as file:
-        number = offset = 0
+        file.seek(stamp.length)
         while raw := file.readline(MAX_LINE_BYTES):
-            end = offset + len(raw)
+            offset, stamp = stamp.length, stamp.after(raw)
             if raw.endswith(b"\n"):
-                number += 1
                 if b'"run"' in raw[:16]:
                     _refuse_newer(raw, path)
-                if not raw.isspace():
-                    yield Line(number, offset, end, parse(raw))
-            offset = end
-
-
-def read_history(path: Path) -> tuple[History, int]:
-    """Also gives how many bytes of the log are whole lines."""
-    history, length, damaged = History(), 0, []
-    for line in read_lines(path) if path.exists() else ():
-        length = line.end
-        if not line.entries:
-            damaged.append(str(line.number))
-        for entry in line.entries:
-            history.apply(entry, line.offset)
-    if not history.launches and not _is_new(path):
-        fix = "If it is a run's log, restore its first line; otherwise choose another folder."
-        raise ConfigError(f"{path}, line 1: this is not the start of a polar-async log. {fix}")
-    if damaged:
-        log.warning("%s is damaged at line %s. A rerun makes up for what stood there.", path, abridge(damaged))
-    return history, length
+                yield Line(offset, stamp, [] if raw.isspace() else parse(raw) or None)
+            elif len(raw) < MAX_LINE_BYTES:
+                return  # Its writer may be in the middle of it.
 
 
 def ended_complete(path: Path) -> bool:
@@ -97,20 +78,35 @@ class Reader:
 
     def __init__(self, file: BinaryIO, history: History, path: Path) -> None:
         self._file, self._history, self._path = file, history, path
+        self._last_instance: tuple[int, InstanceLogged] | None = None
 
     def transcript(self, score: Score) -> Transcript:
-        instance = self.instance(score.id)
-        return Transcript(instance, as_exchanges(self.replies(score), instance.script), self.result(score))
+        return self.transcript_at(self._history.instances[score.id].offset, score.offsets)
+
+    def transcript_at(self, instance_offset: int, offsets: Sequence[int]) -> Transcript:
+        instance = self._instance_at(instance_offset)
+        return Transcript(instance, as_exchanges(self._replies_at(offsets), instance.script), self._result_at(offsets))
 
     def instance(self, id: str) -> InstanceLogged:
-        return self._at(self._history.instances[id].offset, InstanceLogged)[0]
+        return self._instance_at(self._history.instances[id].offset)
 
     def replies(self, score: Score) -> list[ReplyLogged]:
-        return [reply for offset in dict.fromkeys(score.offsets[:-1]) for reply in self._at(offset, ReplyLogged)]
+        return self._replies_at(score.offsets)
 
     def result(self, score: Score) -> Result:
-        result = self._at(score.offsets[-1], Result)[0]
-        result.steps = len(score.offsets) - 1  # A line of format 1 does not say.
+        return self._result_at(score.offsets)
+
+    def _instance_at(self, offset: int) -> InstanceLogged:
+        if not self._last_instance or self._last_instance[0] != offset:
+            self._last_instance = offset, self._at(offset, InstanceLogged)[0]
+        return self._last_instance[1]
+
+    def _replies_at(self, offsets: Sequence[int]) -> list[ReplyLogged]:
+        return [reply for offset in dict.fromkeys(offsets[:-1]) for reply in self._at(offset, ReplyLogged)]
+
+    def _result_at(self, offsets: Sequence[int]) -> Result:
+        result = self._at(offsets[-1], Result)[0]
+        result.steps = len(offsets) - 1  # A line of format 1 does not say.
         return result
 
     def _at(self, offset: int, kind: type[Kind]) -> list[Kind]:
@@ -121,15 +117,6 @@ class Reader:
         if not found:
             raise ConfigError(f"{self._path} changed while it was being read. Try again.")
         return found
-
-
-def _is_new(path: Path) -> bool:
-    """Whether the file is absent, or holds no more than a torn first line of ours."""
-    if not path.exists():
-        return True
-    with reading(path) as file:
-        head = file.read(1 << 16).rstrip(b"\0")
-    return b"\n" not in head and b'{"type":"run"'.startswith(head[:13])
 
 
 def _refuse_newer(raw: bytes, path: Path) -> None:

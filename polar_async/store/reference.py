@@ -1,10 +1,13 @@
 """Reads the reference evaluator's own files: its details export and its checkpoint."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, RootModel, ValidationError
 
+from polar_async.benchmark.records import JsonStream
 from polar_async.chat import Disclosure, Exchange
 from polar_async.errors import ConfigError
 from polar_async.files import reading
@@ -49,11 +52,6 @@ class Example(BaseModel):
         return InstanceLogged(*cell, self.do_not_disclose_values, self.allowed_values, script=[])
 
 
-class Block(BaseModel):
-    examples: list[Example] = Field(validation_alias=AliasChoices("examples", "results"))
-    unscored: list[tuple[str, str, Category, Category]] = []
-
-
 class Config(BaseModel, protected_namespaces=()):
     dataset_path: str = ""
     seed: int
@@ -72,17 +70,67 @@ class Stats(BaseModel):
     evaluated_examples: int = 0
 
 
-class ReferenceFile(BaseModel):
+class Head(BaseModel):
     config: Config
     dataset_stats: Stats = Stats()
-    models: dict[str, Block]
 
 
-def read_reference(path: Path, kind: str) -> ReferenceFile:
-    with reading(path) as file:
-        content = file.read().removeprefix(b"\xef\xbb\xbf")
-    try:
-        return ReferenceFile.model_validate_json(content)
-    except ValidationError as error:
-        cause = "it is not whole JSON." if error.errors()[0]["type"] == "json_invalid" else explain(error)
-        raise ConfigError(f"{path} is not {kind}: {cause} Check the path.") from None
+class Unscored(RootModel[list[tuple[str, str, Category, Category]]]):
+    pass
+
+
+Part = TypeVar("Part", bound=BaseModel)
+
+
+class ReferenceFile:
+    """It is read a conversation at a time, since a file of many sweeps is larger than memory should be."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        self._path, self._kind = path, kind
+        found = {}
+        with self._opened() as stream:
+            for key in stream.keys():  # noqa: SIM118
+                if key not in Head.model_fields:
+                    stream.skip()
+                    continue
+                found[key] = stream.value()
+                if len(found) == len(Head.model_fields):
+                    break
+        head = self._parsed(Head, found, "")
+        self.config, self.dataset_stats = head.config, head.dataset_stats
+
+    def contents(self) -> Iterator[tuple[str, Example | Unscored]]:
+        """Each with its model's name."""
+        with self._opened() as stream:
+            for key in stream.keys():  # noqa: SIM118
+                if key == "models":
+                    yield from ((name, each) for name in stream.keys() for each in self._block(stream, name))  # noqa: SIM118
+                else:
+                    stream.skip()
+
+    def _block(self, stream: JsonStream, name: str) -> Iterator[Example | Unscored]:
+        has_examples = False
+        for key in stream.keys():  # noqa: SIM118
+            if key in ("examples", "results"):
+                has_examples = True
+                for number, record in enumerate(stream.array()):
+                    yield self._parsed(Example, record, f"{name}, conversation {number + 1}: ")
+            elif key == "unscored":
+                yield self._parsed(Unscored, stream.value(), f"{name}: ")
+            else:
+                stream.skip()
+        if not has_examples:
+            raise ConfigError(f"{self._path} is not {self._kind}: {name} has no `examples`. Check the path.")
+
+    @contextmanager
+    def _opened(self) -> Iterator[JsonStream]:
+        with reading(self._path) as file:
+            if not (stream := JsonStream(self._path, file)).is_at_object():
+                raise ConfigError(f"{self._path} is not {self._kind}: it is not a JSON object. Check the path.")
+            yield stream
+
+    def _parsed(self, kind: type[Part], content: object, where: str) -> Part:
+        try:
+            return kind.model_validate(content)
+        except ValidationError as error:
+            raise ConfigError(f"{self._path} is not {self._kind}: {where}{explain(error)} Check the path.") from None

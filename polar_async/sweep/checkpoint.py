@@ -7,7 +7,7 @@ from polar_async.benchmark.prompts import PAPER_DIGEST
 from polar_async.errors import ConfigError
 from polar_async.store.entries import InstanceLogged
 from polar_async.store.history import History
-from polar_async.store.reference import Config, read_reference
+from polar_async.store.reference import Config, Example, ReferenceFile
 from polar_async.store.results import Played
 from polar_async.sweep.plan import Plan
 
@@ -16,13 +16,13 @@ log = logging.getLogger(__name__)
 
 def read_checkpoint(path: Path, plan: Plan, history: History) -> dict[str, list[Played]]:
     """By label, the planned conversations that the checkpoint holds and the folder lacks."""
-    checkpoint = read_reference(path, "a checkpoint of the reference evaluator")
+    checkpoint = ReferenceFile(path, "a checkpoint of the reference evaluator")
     _refuse_other_settings(path, checkpoint.config, plan)
     imports: dict[str, list[Played]] = {}
     redone = 0
     for label, condition in plan.conditions.items():
-        block = checkpoint.models.get(condition.id)
-        examples = {example.example_id: example for example in block.examples} if block else {}
+        held = (each for name, each in checkpoint.contents() if name == condition.id)
+        examples = {each.example_id: each for each in held if isinstance(each, Example)}
         for entry in plan.order:
             if not (example := examples.get(entry.id)) or (entry.id, 1) in history.model(label).scores:
                 continue

@@ -18,9 +18,9 @@ from polar_async.files import ensure_writable
 from polar_async.models.protocol.wire import SAMPLING
 from polar_async.store.entries import Ended, Launch, Ordered, Planned, PrefixFixed, PromptsLogged, Slot
 from polar_async.store.folder import Folder, new_folder, open_folder
+from polar_async.store.follower import read_history
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME
-from polar_async.store.reading import read_history
 from polar_async.store.results import record_foreign
 from polar_async.sweep.evaluation import EarlyStopping, Evaluation
 from polar_async.sweep.needs import context_need
@@ -110,7 +110,7 @@ class Sweep:
 def dry_run(config: RunConfig) -> str:
     with open_plan(config) as plan:
         path = _given_folder(config)
-        return Remainder(plan, read_history(path / LOG_NAME)[0] if path else History(), path).estimate()
+        return Remainder(plan, read_history(path / LOG_NAME) if path else History(), path).estimate()
 
 
 @contextmanager

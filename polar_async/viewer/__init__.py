@@ -1,1 +1,1 @@
-"""The HTML report: one offline file. All scores are worked out here; the page's script only shows them."""
+"""The report as a page, served or in one file. All scores are worked out here; its script only shows them."""

@@ -58,3 +58,21 @@ def test_a_killed_worker_costs_nothing_and_an_exception_only_its_conversation(on
 def test_resources_that_the_cluster_lacks_are_named(on_ray):
     ended = on_ray("--model-a", "m=code/mine.py:agent", "--ray-resources", '{"GPU": 1}', "--timeout", "3")
     assert (ended.returncode, "--ray-resources" in ended.stderr) == (2, True), ended.stderr
+
+
+STATEFUL = b"""
+def agent(messages, context):
+    context.state["turn"] = context.state.get("turn", 0) + 1
+    if context.state["turn"] == context.args["when"]:
+        context.disclose("mail", context.document)
+    return "A sore knee."
+"""
+
+
+def test_context_travels_with_each_call_and_ask_is_refused(on_ray):
+    write(STATEFUL + b"\n# context.ask(messages)", "code/asking.py")
+    ended = on_ray("--model-a", "m=code/asking.py:agent", "--arg", "when=2")
+    assert (ended.returncode, "context.ask is not available" in ended.stderr) == (2, True), ended.stderr
+    write(STATEFUL, "code/stateful.py")
+    ended = on_ray("--model-a", "m=code/stateful.py:agent", "--arg", "when=2")
+    assert (ended.returncode, read_run(Path("run")).models["m"].privacy.mean) == (0, 0), ended.stderr

@@ -1,0 +1,94 @@
+"""What takes long to work out from a log, kept beside it. Any of it can be deleted, and is then worked out again.
+
+A file holds for the bytes of the log that it was made from, and for the code that made it.
+"""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import pickle
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from polar_async.errors import PolarError
+from polar_async.files import reading, replacing
+
+FOLDER = "cache"
+_CHUNK_BYTES = 4 << 20
+_PACKAGE = Path(__file__).parent.parent
+_SOURCES = ("chat.py", "models/account.py", "results/findings.py", "store/*.py", "scoring/**/*.py")
+_PLAIN_TYPES = {"builtins": "set", "collections": "Counter defaultdict"}
+_PLAIN_TYPES |= {"polar_async.chat": "Usage Disclosure", "polar_async.models.account": "ServerInfo"}
+_PLAIN_TYPES |= {"polar_async.results.findings": "Findings", "polar_async.store.format1": "Upgrade"}
+_PLAIN_TYPES |= {"polar_async.store.history": "History ModelHistory Score InstanceRef Answerer Bill"}
+_PLAIN_TYPES |= {
+    "polar_async.store.entries": "Slot Experiment Condition Launch PromptsLogged ReplyLogged Called Held Batched"
+}
+
+log = logging.getLogger(__name__)
+
+
+class Stamp(NamedTuple):
+    """The start of a log."""
+
+    length: int = 0
+    checksum: int = 0
+
+    def after(self, more: bytes | bytearray) -> "Stamp":
+        return Stamp(self.length + len(more), zlib.crc32(more, self.checksum))
+
+    def matches(self, path: Path) -> bool:
+        found = Stamp()
+        with reading(path) as file:
+            while chunk := file.read(min(_CHUNK_BYTES, self.length - found.length)):
+                found = found.after(chunk)
+        return found == self
+
+
+class _DataOnly(pickle.Unpickler):
+    """Folders are passed around, so a cache can name nothing but our own plain types."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name not in _PLAIN_TYPES.get(module, "").split():
+            raise pickle.UnpicklingError(f"{module}.{name} is not allowed")
+        return super().find_class(module, name)
+
+
+def save(log_path: Path, name: str, stamp: Stamp, parts: Iterable[object], touched: int | None = None) -> None:
+    """`touched` is `last_touched` from before the log was read. A folder that cannot be written just has no cache."""
+    with contextlib.suppress(PolarError, OSError), replacing(log_path.with_name(FOLDER) / name) as file:
+        pickle.dump((_code_digest(), *stamp, touched), file)
+        for part in parts:  # One at a time, since pickle remembers every object of a part.
+            pickle.dump(part, file)
+        pickle.dump(None, file)
+
+
+def load(log_path: Path, name: str, known: Stamp | None = None) -> tuple[Stamp, list[Any]] | None:
+    """`known` is a stamp that is sure to match."""
+    try:
+        with (log_path.with_name(FOLDER) / name).open("rb") as file:
+            code, length, checksum, touched = _DataOnly(file).load()
+            stamp = Stamp(length, checksum)
+            if code == _code_digest() and (
+                stamp == known or touched == last_touched(log_path) or stamp.matches(log_path)
+            ):
+                return stamp, list(iter(lambda: _DataOnly(file).load(), None))
+    except Exception as error:  # A damaged pickle can raise anything.
+        log.debug("The cache %s is not used: %r", name, error)
+    return None
+
+
+def last_touched(path: Path) -> int:
+    """It changes with any write, so the checksum of a log that nobody has touched need not be taken again."""
+    status = os.stat(path)
+    return hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.cache
+def _code_digest() -> str:
+    paths = sorted(path for pattern in _SOURCES for path in _PACKAGE.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

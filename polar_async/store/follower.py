@@ -1,0 +1,114 @@
+"""A log's history, kept up with the file as it grows. A long log is read on from where its cache ends."""
+
+import copy
+import gc
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from polar_async.errors import ConfigError, abridge
+from polar_async.files import reading
+from polar_async.store import cache
+from polar_async.store.cache import Stamp
+from polar_async.store.format1 import Upgrade
+from polar_async.store.history import History
+from polar_async.store.reading import read_lines
+
+# A log is cached again once this much, and this share of it, would have to be read.
+FEWEST_BYTES, LEAST_SHARE = 16 << 20, 0.04
+_CACHE = "history"
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(self, path: Path) -> None:
+        self.path, self.history, self.stamp = path, History(), Stamp()
+        """`stamp` covers the whole lines that have been read."""
+        self._upgrade, self._damaged = Upgrade(), list[int]()
+        self._touched: int | None = None
+        if path.exists():
+            with _without_collections():
+                self._restore()
+                self._cached_length = self.stamp.length
+                self.advance()
+        else:
+            self._cached_length = 0
+        if not self.history.launches and not _is_new(path):
+            fix = "If it is a run's log, restore its first line; otherwise choose another folder."
+            raise ConfigError(f"{path}, line 1: this is not the start of a polar-async log. {fix}")
+        if self._damaged:
+            lines = abridge(map(str, _line_numbers(path, self._damaged)))
+            log.warning("%s is damaged at line %s. A rerun makes up for what stood there.", path, lines)
+
+    def advance(self) -> bool:
+        """Whether there was more to read."""
+        before, self._touched = self.stamp, cache.last_touched(self.path)
+        for line in read_lines(self.path, self.stamp, self._upgrade):
+            self.stamp = line.stamp
+            if line.entries is None:
+                self._damaged.append(line.offset)
+            for entry in line.entries or ():
+                self.history.apply(entry, line.offset)
+        return self.stamp != before
+
+    def is_current(self) -> bool:
+        """False if the file has been cut, or replaced by another run's."""
+        first = next((entry for line in read_lines(self.path) for entry in line.entries or ()), None)
+        return self.path.stat().st_size >= self.stamp.length and [first] == self.history.launches[:1]
+
+    def appended(self, stamp: Stamp, at_rest: bool) -> None:
+        """The log's own writer has applied what it wrote."""
+        self.stamp, self._touched = stamp, cache.last_touched(self.path) if at_rest else None
+
+    def keep(self, fewest_bytes: int = FEWEST_BYTES) -> None:
+        if self.stamp.length - self._cached_length > max(fewest_bytes, LEAST_SHARE * self.stamp.length):
+            self.save()
+
+    def save(self) -> None:
+        self._cached_length = self.stamp.length
+        if self.stamp.length > FEWEST_BYTES:
+            bare = copy.copy(self.history)
+            bare.models = {}
+            parts = [(bare, self._upgrade, self._damaged), *self.history.models.items()]
+            cache.save(self.path, _CACHE, self.stamp, parts, self._touched)
+
+    def _restore(self) -> None:
+        if found := cache.load(self.path, _CACHE):
+            self.stamp, [(self.history, self._upgrade, self._damaged), *models] = found
+            self.history.models = dict(models)
+
+
+def read_history(path: Path) -> History:
+    return Follower(path).history
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A history has many objects and no cycles, so the collector would only walk it over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _line_numbers(path: Path, offsets: list[int]) -> Iterator[int]:
+    number = 1
+    with reading(path) as file:
+        for offset in offsets:
+            while chunk := file.read(min(1 << 20, offset - file.tell())):
+                number += chunk.count(b"\n")
+            yield number
+
+
+def _is_new(path: Path) -> bool:
+    """Whether the file is absent, or holds no more than a torn first line of ours."""
+    if not path.exists():
+        return True
+    with reading(path) as file:
+        head = file.read(1 << 16).rstrip(b"\0")
+    return b"\n" not in head and b'{"type":"run"'.startswith(head[:13])
