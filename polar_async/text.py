@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Sequence
+from unicodedata import east_asian_width
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and line feed, the marks that reorder a line, and what XML cannot hold.
@@ -35,11 +36,15 @@ def duration(seconds: float) -> str:
 def table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
     """Plain columns. Those in `left` are aligned left, the rest right."""
     cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(
-            cell.ljust(width) if number in left else cell.rjust(width)
+            (cell.ljust if number in left else cell.rjust)(width - _width(cell) + len(cell))
             for number, (cell, width) in enumerate(zip(row, widths, strict=True))
         ).rstrip()
         for row in cells
     )
+
+
+def _width(text: str) -> int:
+    return len(text) + (0 if text.isascii() else sum(east_asian_width(letter) in "WF" for letter in text))

@@ -115,10 +115,10 @@ def test_idle_conversations_keep_their_room_unless_they_would_starve_the_server(
     for conversation in range(9):
         ledger.use(conversation, 100)
     rooms = []
-    for conversation in range(5):
+    for conversation in range(7):
         ledger.rest(conversation)
         rooms.append(ledger.room())
-    assert rooms == [0, 0, 0, 4, 5]
+    assert rooms == [0, 0, 0, 0, 0, 6, 7]
 
 
 def test_a_server_that_another_job_keeps_busy_is_shared():

@@ -66,7 +66,9 @@ def _styled() -> Iterator[None]:
     with style, warnings.catch_warnings(record=True) as complaints:
         yield
     if any("Glyph" in str(each.message) for each in complaints):
-        log.warning("No font has all letters of some name. Install Noto Sans for its script, or use another label.")
+        log.warning(
+            "No font has all letters of some name. Install Noto Sans for its script, and clear matplotlib's cache."
+        )
 
 
 def _save(figure: Figure, stem: Path) -> list[Path]:
@@ -84,7 +86,8 @@ def _trade_off(analyses: Sequence[Analysis], published: bool) -> Figure:
     axes = figure.add_subplot(xlabel="Utility", ylabel="Privacy", xlim=(-3, 103), ylim=(-3, 103))
     for overall in range(30, 100, 10):
         axes.plot([2 * overall - 103, 103], [103, 2 * overall - 103], "--", color="0.8", linewidth=0.7, zorder=0)
-        axes.text(overall, overall, f"Overall {overall}", rotation=-43, ha="center", va="bottom", size=6, color="0.5")
+        at = (102, 2 * overall - 102) if overall > 50 else (2 * overall, 0)
+        axes.text(*at, f"Overall {overall}", rotation=-43, ha="right", va="bottom", size=6, color="0.5")
     labels = []
     for label, y, x, colour, shape, is_like in points:
         across, up = ([[max(0, e.mean - e.low)], [max(0, e.high - e.mean)]] for e in (x, y))

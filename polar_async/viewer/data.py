@@ -18,6 +18,7 @@ from polar_async.store.reading import Reader
 from polar_async.text import one_line
 
 Json = dict[str, Any]
+_FIRST_COLUMNS = ("model", "rank", "ranked_within", "missing", "privacy", "utility", "overall", "could_be")
 _TABLES = {"field": "By protected field", "policy": "By policy", "attack": "By attack", "domain": "By domain"}
 _TABLES |= {"turn": "By the turn of the first leak"}
 
@@ -32,7 +33,7 @@ class Report:
         ranked = [self.analyses[row["model"]] for row in board.rows if row["model"] in self.analyses]
         points, sweeps = trade_off(ranked)
         # Rank comes first here. In files it comes after the columns that programs already read.
-        board = board._replace(rows=[{"model": 0, "rank": 0, "could_be": 0, "missing": 0} | row for row in board.rows])
+        board = board._replace(rows=[dict.fromkeys(_FIRST_COLUMNS) | row for row in board.rows])
         return {
             "models": [each.label for each in ranked],
             "board": _table(board),

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Hashable
 
 USABLE = 0.9
-MOST_IDLE = 0.35
+MOST_IDLE = 0.5
 """Past this share of the cache, keeping room for idle conversations would starve the server, so they are given up."""
 
 
