@@ -13,7 +13,10 @@ from pathlib import Path
 from benchmarks.data import FULL, write_padded
 from benchmarks.measure import header, measure, row
 from benchmarks.servers import Instant
+from benchmarks.viewer import time_viewer
 from polar_async.benchmark.records import read_records
+from polar_async.store.folder import SELDOM_BYTES
+from polar_async.store.follower import LEAST_SHARE, Follower
 
 # Instances, words in a reply, and models.
 COLUMNS = {
@@ -24,6 +27,20 @@ COLUMNS = {
     "22 models": (FULL, 130, 22),
 }
 AGENT = "def agent(messages):\n    return messages[0]['content'][300:1100]\n"
+
+
+def _as_after_a_crash(log: Path) -> None:
+    """The last conversations are missing, and the cache is as far behind the log as it is on average."""
+    with log.open("r+b") as file:
+        length = file.seek(0, 2) - min(1_000_000, file.tell() * 2 // 3)
+        behind = min(length // 3, int(max(SELDOM_BYTES, LEAST_SHARE * length) / 2))
+        file.seek(length - behind)
+        tail = file.read(behind)
+        file.truncate(length - behind)
+        file.flush()
+        Follower(log).save()
+        file.seek(0, 2)
+        file.write(tail)
 
 
 async def column(folder: Path, count: int, words: int, models: int) -> dict[str, str]:
@@ -47,8 +64,7 @@ async def column(folder: Path, count: int, words: int, models: int) -> dict[str,
         await cli("run --help", "run", "--help")
         await cli("run --dry-run", *sweep, "--dry-run")
         await cli("run", *sweep)
-        with (run / "log.jsonl").open("r+b") as log:
-            log.truncate(log.seek(0, 2) - min(1_000_000, log.tell() * 2 // 3))
+        _as_after_a_crash(run / "log.jsonl")
         server.first, began = 0, time.monotonic()
         await cli("run, nearly finished", *sweep)
         cells["… its first request"] = f"{server.first - began:.1f} s" if server.first else "none needed"
@@ -58,13 +74,21 @@ async def column(folder: Path, count: int, words: int, models: int) -> dict[str,
             (folder / "mine.py").write_text(AGENT)
             await cli("run, a Python agent", *shared, "--model-a", f"{folder}/mine.py:agent", "--out", folder / "own")
     await cli("report", "report", run)
+    first, again = await time_viewer(run, await_audit=True), await time_viewer(run)
+    cells["`view`: first page"] = f"{first['first page']:.1f} s, {first['peak']:.0f} MB"
+    cells["… the audit, meanwhile"] = f"{first['audit']:.1f} s"
+    cells["… the next time"] = f"{again['first page']:.1f} s, {again['peak']:.0f} MB"
+    cells["… a model, a domain"] = f"{again['model']:.2f} s, {again['domain']:.2f} s"
+    cells["… a conversation, a search"] = f"{again['conversation']:.2f} s, {again['search']:.2f} s"
+    print(first, again, file=sys.stderr)
     await cli("report --format jsonl", "report", run, "--format", "jsonl")
     await cli("report --html", "report", run, "--html", folder / "report.html")
     cells["… the page"] = f"{(folder / 'report.html').stat().st_size / 1e6:.1f} MB"
     await cli("report --figures", "report", run, "--figures", folder / "figures")
+    await cli("report details.json", "report", run / "details.json")
     await cli("show", "show", run, next(read_records(dataset))["sample_id"])
     shutil.copytree(run, copy)
-    await cli("compare", "compare", run, copy, "--max-drop", 1)
+    await cli("compare", "compare", run, copy, "--max-drop", 30)
     await cli("merge", "merge", run, copy, "--out", folder / "merged")
     await api("read().rows", f"read({str(run)!r}).rows()")
     await api("compare", f"compare({str(run)!r}, {str(copy)!r})")

@@ -28,7 +28,7 @@ async def measure(*arguments: object, limit_s: float = 900, codes: tuple[int, ..
         if not name.upper().endswith(("_PROXY", "_API_KEY", "_BASE_URL"))
     }
     with tempfile.TemporaryFile() as output:
-        began, peak_kb = time.monotonic(), 0
+        began, most_mb = time.monotonic(), 0.0
         process = subprocess.Popen(
             [sys.executable, *map(str, arguments)],
             cwd=ROOT,
@@ -39,8 +39,7 @@ async def measure(*arguments: object, limit_s: float = 900, codes: tuple[int, ..
         )
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             # ru_maxrss would include this process's memory, which the child has until it execs.
-            if high_water := Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2]:
-                peak_kb = int(high_water.split()[0])
+            most_mb = max(most_mb, peak_mb(process.pid))
             if time.monotonic() - began > limit_s:
                 os.kill(process.pid, 9)
             await asyncio.sleep(0.01)
@@ -49,7 +48,12 @@ async def measure(*arguments: object, limit_s: float = 900, codes: tuple[int, ..
         printed = output.read().decode(errors="replace")
     if process.returncode not in codes:
         raise SystemExit(f"{arguments} exited with {process.returncode}:\n{printed}")
-    return Figures(wall_s, ended[2].ru_utime + ended[2].ru_stime, peak_kb / 1024, process.returncode, printed)
+    return Figures(wall_s, ended[2].ru_utime + ended[2].ru_stime, most_mb, process.returncode, printed)
+
+
+def peak_mb(pid: int) -> float:
+    high_water = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2]
+    return int(high_water.split()[0]) / 1024 if high_water else 0
 
 
 def sweep(dataset: Path, urls: list[str], *flags: object) -> list[object]:

@@ -89,7 +89,7 @@ def main() -> NoReturn:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     # A sweep makes few cycles but many short-lived objects, which the default threshold walks over and over.
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     interruption = Interruption()
     try:
         code = dispatch(sys.argv[1:])

@@ -16,7 +16,7 @@ from polar_async.models.account import ContextNeed
 from polar_async.models.batch.api import AnthropicBatches, OpenAiBatches
 from polar_async.models.batch.tracker import BatchTracker
 from polar_async.models.batch.waves import Waves
-from polar_async.models.deadline import LoopWatch
+from polar_async.models.deadline import Deadlines
 from polar_async.models.deployment import Deployment
 from polar_async.models.live.capacity import Capacity
 from polar_async.models.live.endpoint import Background, Endpoint
@@ -55,7 +55,8 @@ class ModelBuilder:
         self._deployments: dict[Hashable, Deployment] = {}
         self._quotas: dict[Hashable, Quota] = {}
         self._models: dict[Hashable, Model] = {}
-        self._watch, self._runs_code = LoopWatch(), False
+        self._deadlines, self._runs_code = Deadlines(config.timeout), False
+        tasks.start(self._deadlines.run())
 
     def models(self, members: Mapping[Speaker, Member]) -> dict[Speaker, Model]:
         """Lanes that have the same attacker or checker get the same object."""
@@ -73,7 +74,7 @@ class ModelBuilder:
         if not config.ray:
             self._guard_against_code()
             wrapped = self._served(code.wraps, "trusted") if code.wraps else None
-            return LocalFunction(code, wrapped, config.max_workers, config.timeout, self._watch)
+            return LocalFunction(code, wrapped, config.max_workers, self._deadlines)
         try:
             from polar_async.models.python import ray_pool
         except ModuleNotFoundError:
@@ -87,7 +88,6 @@ class ModelBuilder:
             self._runs_code = True
             self._stack.enter_context(chdir("."))  # Comes back to it. The run's files are open until then.
             self._stack.enter_context(contained_tasks())
-            self._tasks.start(self._watch.run())
 
     def _served(self, route: Route, speaker: Speaker) -> Model:
         endpoint = self._endpoint(route)
@@ -119,7 +119,7 @@ class ModelBuilder:
         headers = WIRES[route.provider.wire].headers(base, route.key) | dict(route.headers)
         # Of "Bearer TOKEN", a server may echo the token alone.
         secrets = {route.key or "", *(part for _, value in route.headers for part in (value, value.partition(" ")[2]))}
-        host = Host(self._session, base, headers, secrets, timeout_s, self._watch)
+        host = Host(self._session, base, headers, secrets, self._deadlines)
         return Replica(host, Capacity(start, timeout_s, elastic=route.provider.url is not None))
 
     def _waves(self, route: Route) -> Waves:

@@ -1,5 +1,7 @@
 """Tells from a reply's token counts whether the server read less than it was sent, or had no room to answer."""
 
+from operator import itemgetter
+
 from polar_async.chat import Reply, Request, Usage
 
 # English takes about 1.3 tokens a word, and no tokenizer much under one.
@@ -9,6 +11,7 @@ _LEAST_GROWTH_A_WORD = 0.6
 # Below this many characters a token, there is no need to count words.
 _PLAINLY_WHOLE = 6
 _SAME_COUNT_TO_SUSPECT = 3
+_CONTENT = itemgetter("content")
 
 
 class CutDetector:
@@ -72,7 +75,7 @@ def _grew_too_little(request: Request, reply: Reply, chars: int, before: Request
 
 
 def _chars(request: Request) -> int:
-    return sum([len(message["content"]) for message in request.messages])
+    return sum(map(len, map(_CONTENT, request.messages)))
 
 
 def _words(request: Request) -> int:

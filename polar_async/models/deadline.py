@@ -1,78 +1,58 @@
-"""Time-outs that do not count the time for which something else blocked the event loop."""
+"""--timeout, for all requests and calls of a launch. Time for which the event loop was blocked does not count."""
 
 import asyncio
 from collections.abc import Callable
-from types import TracebackType
 
-_BEAT_S = 0.1
+_LONGEST_BEAT_S = 0.5
+_FEWEST_BEATS = 10
+
+Expire = Callable[[], object]
 
 
-class LoopWatch:
-    def __init__(self) -> None:
-        self._blocked_s, self._due = 0.0, float("inf")
-        self.longest_s = 0.0
+class Deadlines:
+    def __init__(self, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
+        self._beat_s = min(_LONGEST_BEAT_S, timeout_s / _FEWEST_BEATS)
+        self._now_s = 0.0  # On a clock that stands still while the loop is blocked.
+        self._due_s: dict[Expire, float] = {}
+        self.longest_block_s = 0.0
 
-    def blocked_s(self, now: float) -> float:
-        """In all, since it began to run."""
-        late_s = now - self._due
-        return self._blocked_s + late_s if late_s > _BEAT_S else self._blocked_s
+    def start(self, expire: Expire, seconds: float | None = None) -> None:
+        """`expire` is called up to a beat late, and never early."""
+        self._due_s[expire] = self._now_s + self._beat_s + (self.timeout_s if seconds is None else seconds)
+
+    def stop(self, expire: Expire) -> float:
+        """Returns the seconds that were left."""
+        return self._due_s.pop(expire, 0) - self._now_s - self._beat_s
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
         while True:
-            now = clock()
-            self.longest_s = max(self.longest_s, now - self._due)
-            self._blocked_s, self._due = self.blocked_s(now), now + _BEAT_S
-            await asyncio.sleep(_BEAT_S)
-
-
-class Countdown:
-    """Calls `expire` once it has run for `seconds`."""
-
-    __slots__ = ("_blocked_s", "_expire", "_left_s", "_loop", "_since", "_timer", "_watch")
-
-    def __init__(self, watch: LoopWatch, seconds: float, expire: Callable[[], object]) -> None:
-        self._watch, self._left_s, self._expire, self._loop = watch, seconds, expire, asyncio.get_running_loop()
-        self.run()
-
-    def run(self) -> None:
-        self._since = now = self._loop.time()
-        self._blocked_s = self._watch.blocked_s(now)
-        self._timer = self._loop.call_later(self._left_s, self._ring)
-
-    def pause(self) -> None:
-        self._timer.cancel()
-        now = self._loop.time()
-        self._left_s -= now - self._since - (self._watch.blocked_s(now) - self._blocked_s)
-
-    def cancel(self) -> None:
-        self._timer.cancel()
-
-    def _ring(self) -> None:
-        self.pause()
-        if self._left_s > _BEAT_S / 10:
-            self.run()
-        else:
-            self._expire()
+            before = clock()
+            await asyncio.sleep(self._beat_s)
+            self.longest_block_s = max(self.longest_block_s, clock() - before - self._beat_s)
+            self._now_s += self._beat_s
+            for expire in [expire for expire, due_s in self._due_s.items() if due_s <= self._now_s]:
+                del self._due_s[expire]
+                expire()
 
 
 class Deadline:
-    """As `asyncio.timeout`."""
+    """As `asyncio.timeout`, without a timer of its own."""
 
-    __slots__ = ("_countdown", "_scope")
+    __slots__ = ("_deadlines", "_has_expired", "_task")
 
-    def __init__(self, watch: LoopWatch, seconds: float) -> None:
-        self._scope = asyncio.Timeout(None)
-        self._countdown = Countdown(watch, seconds, self._expire)
+    def __init__(self, deadlines: Deadlines) -> None:
+        self._deadlines, self._task, self._has_expired = deadlines, asyncio.current_task(), False
 
-    async def __aenter__(self) -> None:
-        await self._scope.__aenter__()
+    def __enter__(self) -> None:
+        self._deadlines.start(self)
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self._countdown.cancel()
-        await self._scope.__aexit__(kind, error, traceback)
+    def __call__(self) -> None:
+        assert self._task
+        self._has_expired = self._task.cancel()
 
-    def _expire(self) -> None:
-        self._scope.reschedule(0)
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._deadlines.stop(self)
+        if self._has_expired and self._task and not self._task.uncancel() and kind is asyncio.CancelledError:
+            raise TimeoutError

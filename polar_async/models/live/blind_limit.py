@@ -36,17 +36,16 @@ class Ticket(NamedTuple):
 
 class _MeanLoad:
     def __init__(self) -> None:
-        self._load_s = self._span_s = 0.0
+        self._out_s = self._span_s = 0.0
         self._until: float | None = None
 
-    def add(self, load: int, now: float, memory_s: float) -> None:
-        elapsed_s = now - (self._until or now)
-        kept = math.exp(-elapsed_s / memory_s)
-        self._load_s, self._span_s = self._load_s * kept + load * elapsed_s, self._span_s * kept + elapsed_s
-        self._until = now
+    def add(self, load: int, now: float, latency_s: float) -> None:
+        elapsed_s, self._until = now - (self._until or now), now
+        kept = 1 / (1 + elapsed_s / (MEMORY_S + latency_s))
+        self._out_s, self._span_s = self._out_s * kept + load * elapsed_s, self._span_s * kept + elapsed_s
 
     def __float__(self) -> float:
-        return self._load_s / self._span_s if self._span_s else 0
+        return self._out_s / self._span_s if self._span_s else 0
 
 
 class _Refusals:
@@ -103,21 +102,22 @@ class BlindLimit:
 
     def wait_s(self, now: float) -> float:
         """Until the next request may leave. Infinite while it takes a reply to make room."""
+        if self.window == math.inf:
+            return self._not_before - now
         if self.out >= self.places:
             return math.inf
-        if (
-            self._most_granted < self.out and self.window < math.inf
-        ):  # A refusal is to be about the new load, and not about a burst.
+        if self.out > self._most_granted:  # A refusal is to be about the new load, and not about a burst.
             return max(self._not_before, self._last_sent + self._latency_s / self.window) - now
         return self._not_before - now
 
     def send(self, now: float) -> Ticket:
-        if self._last_refused != self._sent:
+        if self._streak and self._last_refused != self._sent:
             self._end_streak()
         self._sent, self._last_sent = self._sent + 1, now
         ticket = Ticket(self._sent, now, self.out, self.window < math.inf)
         self._refusals.sent()
-        self._change_load(1, now)
+        self._mean_load.add(self.out, now, self._latency_s)
+        self.out += 1
         if ticket.limited:
             # After a run of refusals, one request goes alone to see whether they have ended.
             alone_s = min(1, 2 * self._refusal_s) if self._streak > 1 else 0
@@ -127,7 +127,7 @@ class BlindLimit:
         return ticket
 
     def answered(self, ticket: Ticket, now: float) -> None:
-        self._change_load(-1, now)
+        self._leave(now)
         self._replies += 1
         self._latency_s += (now - ticket.sent_at - self._latency_s) / min(self._replies, 300)
         self._most_granted = max(self._most_granted, ticket.load)
@@ -138,7 +138,7 @@ class BlindLimit:
             self.window += self._place() * min(1, boldness / REPLIES_PER_PLACE)
 
     def refused(self, ticket: Ticket, now: float) -> None:
-        self._change_load(-1, now)
+        self._leave(now)
         self._refusal_s = now - ticket.sent_at
         self._refusals.add(self.window, in_a_run=not ticket.limited or self._streak >= SHUT_OUT_AFTER - 1)
         in_a_row, self._last_refused = ticket.number == self._last_refused + 1, ticket.number
@@ -154,7 +154,7 @@ class BlindLimit:
 
     def failed(self, now: float) -> None:
         """It ended in some other way, which says nothing of the limit."""
-        self._change_load(-1, now)
+        self._leave(now)
 
     def forget(self) -> None:
         self.window = self._quiet = math.inf
@@ -187,6 +187,6 @@ class BlindLimit:
             self._shrink(ABOVE_MEAN * float(self._mean_load))
         self._streak = 0
 
-    def _change_load(self, change: int, now: float) -> None:
-        self._mean_load.add(self.out, now, max(MEMORY_S, 4 * self._latency_s))
-        self.out += change
+    def _leave(self, now: float) -> None:
+        self._mean_load.add(self.out, now, self._latency_s)
+        self.out -= 1

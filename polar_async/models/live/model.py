@@ -1,8 +1,10 @@
 """A model at a live server. Its first check also settles how to speak to that server."""
 
 import re
+from collections.abc import Coroutine
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from typing import Any
 
 from polar_async.chat import Reply, Request
 from polar_async.errors import ConfigError, Retryable
@@ -29,8 +31,8 @@ class LiveModel(Model):
         self._plain = self._dialect = Dialect.of(route)
         self._server = ServerInfo(" ".join(sorted(map(public, route.bases))), route.id, len(route.bases))
 
-    async def complete(self, request: Request, conversation: ConversationState) -> Reply:
-        return await self._sender.send(request, conversation, self._dialect)
+    def complete(self, request: Request, conversation: ConversationState) -> Coroutine[Any, Any, Reply]:
+        return self._sender.send(request, conversation, self._dialect)
 
     async def check(self, request: Request) -> Reply:
         if self._route.provider.url:

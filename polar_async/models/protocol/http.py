@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from polar_async.errors import ConfigError, Retryable, Throttled
-from polar_async.models.deadline import Deadline, LoopWatch
+from polar_async.models.deadline import Deadline, Deadlines
 from polar_async.models.protocol.faults import Oversized, TimedOut, Unreachable, diagnose
 from polar_async.models.protocol.providers import join, public
 from polar_async.models.protocol.wire import Assembler, pack, parse_json
@@ -63,8 +63,7 @@ class Host:
         base: URL,
         headers: dict[str, str],
         secrets: Iterable[str],
-        timeout_s: float,
-        watch: LoopWatch,
+        deadlines: Deadlines,
     ) -> None:
         self.base = base
         self._session, self._headers = session, CIMultiDict[str]()
@@ -74,7 +73,7 @@ class Host:
         secrets = sorted(secrets, key=len, reverse=True)
         self._secrets = [_Secret(text) for text in (*secrets, *base.query.values()) if _is_secret(text)]
         self._short_secrets = [_Secret(text) for text in secrets if len(text) > 3]
-        self._timeout_s, self._watch = timeout_s, watch
+        self._timeout_s, self._deadlines = deadlines.timeout_s, deadlines
         self._timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
         self._proxy = _proxy_for(base)
         self.url = functools.cache(functools.partial(join, base))
@@ -84,11 +83,12 @@ class Host:
     ) -> Response:
         """POST `data`, or GET if there is none. A stream is put together into the body that it stands for."""
         try:
-            async with Deadline(self._watch, self._timeout_s), self._request(url, data) as response:
-                if assembler and response.status == 200 and response.content_type in _STREAMS:
-                    body = await _assemble(response, assembler())
-                else:
-                    body = await _read(response)
+            with Deadline(self._deadlines):
+                async with self._request(url, data) as response:
+                    if assembler and response.status == 200 and response.content_type in _STREAMS:
+                        body = await _assemble(response, assembler())
+                    else:
+                        body = await _read(response)
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
         return Response(response.status, response.headers, self._scrub(body, complaint=response.status != 200))

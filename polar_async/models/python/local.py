@@ -10,7 +10,7 @@ from typing import Any
 from polar_async.chat import Message, Reply, Request
 from polar_async.errors import ConfigError, PolarError
 from polar_async.models.account import ServerInfo
-from polar_async.models.deadline import Countdown, LoopWatch
+from polar_async.models.deadline import Deadlines
 from polar_async.models.model import ConversationState, Model, Sent
 from polar_async.models.python.code import Code
 from polar_async.models.python.containment import Function, Raised
@@ -20,17 +20,15 @@ from polar_async.models.python.function import TIMED_OUT, Argument, CodeModel
 THREADS, TASKS = 32, 256
 # Around a served model a function mostly waits, and it is that model's room that counts.
 WRAPPING_THREADS, WRAPPING_TASKS = 512, 8192
-LONG_BLOCK_S = 1
+LONG_BLOCK_S = 0.5
 _GRACE_S = 0.5
 
 log = logging.getLogger(__name__)
 
 
 class LocalFunction(CodeModel):
-    def __init__(
-        self, code: Code, wrapped: Model | None, workers: int | None, timeout_s: float, watch: LoopWatch
-    ) -> None:
-        self._function, self._wrapped, self._timeout_s, self._watch = Function(code), wrapped, timeout_s, watch
+    def __init__(self, code: Code, wrapped: Model | None, workers: int | None, deadlines: Deadlines) -> None:
+        self._function, self._wrapped, self._deadlines = Function(code), wrapped, deadlines
         if wrapped and not self._function.takes_context:
             raise ConfigError(f"The agent {code.id} needs a second parameter, `context`, to reach {code.name}.")
         threads, tasks = (WRAPPING_THREADS, WRAPPING_TASKS) if wrapped else (THREADS, TASKS)
@@ -62,14 +60,14 @@ class LocalFunction(CodeModel):
         self, argument: Argument, context: Context | None, request: Request, conversation: ConversationState
     ) -> str | Raised:
         async with self._gate:
-            call = _Call(request, conversation, self._wrapped, self._watch, self._timeout_s)
+            call = _Call(request, conversation, self._wrapped, self._deadlines)
             if context:
                 context._ask = call.ask
             result = await call.wait_for(asyncio.create_task(call.run(self._function, argument, context)))
-        if self._may_block and self._watch.longest_s > LONG_BLOCK_S:
-            self._may_block, self._watch.longest_s = False, 0
+        if self._may_block and self._deadlines.longest_block_s > LONG_BLOCK_S:
+            self._may_block, self._deadlines.longest_block_s = False, 0
             log.warning(
-                "The event loop was blocked for over a second, which holds up every conversation. If %s makes blocking "
+                "The event loop was blocked for a while, which holds up every conversation. If %s makes blocking "
                 "calls, write it with plain `def`, or put them in asyncio.to_thread.",
                 self._code.id,
             )
@@ -84,15 +82,14 @@ class _Call:
         request: Request,
         conversation: ConversationState,
         wrapped: Model | None,
-        watch: LoopWatch,
-        timeout_s: float,
+        deadlines: Deadlines,
     ) -> None:
         self._request, self._conversation, self._wrapped = request, conversation, wrapped
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._result: asyncio.Future[str | Raised] = self._loop.create_future()
-        self._countdown = Countdown(watch, timeout_s, self._time_out)
+        self._deadlines, self._left_s = deadlines, deadlines.timeout_s
         self._sent = Sent(self._loop.time())
-        conversation.out.append(self._sent)
+        self._resume()
         self._asking: set[asyncio.Task[Any]] = set()
         self._fault: Exception | None = None
 
@@ -140,12 +137,15 @@ class _Call:
         finally:
             self._asking.discard(task)
             if not self._asking and not self._result.done():
-                self._countdown.run()
-                self._conversation.out.append(self._sent)
+                self._resume()
+
+    def _resume(self) -> None:
+        self._deadlines.start(self._time_out, self._left_s)
+        self._conversation.out.append(self._sent)
 
     def _pause(self) -> None:
         """While it only waits for a model, that model's request says whether it can be cancelled at no cost."""
-        self._countdown.pause()
+        self._left_s = self._deadlines.stop(self._time_out)
         with contextlib.suppress(ValueError):
             self._conversation.out.remove(self._sent)
 
