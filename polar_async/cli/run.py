@@ -29,5 +29,7 @@ def execute(options: argparse.Namespace) -> int:
         return EXIT_CODES[comparison.verdict]
     print(summarize(run))
     if not run.complete:
-        print(f"Incomplete. Rerun with --out {run.path} to resume.", file=sys.stderr)
+        capped = any("--max-cost" in reason for reason in run.stopped.values())
+        changes = "a higher --max-cost and " * capped + f"--out {run.path}"
+        print(f"Incomplete. To resume, run the same command with {changes}.", file=sys.stderr)
     return 0 if run.complete else 3
