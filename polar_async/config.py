@@ -241,7 +241,7 @@ class RunConfig(Settings):
     price: Annotated[dict[str, tuple[Usd, Usd]], BeforeValidator(_prices)] = _option(
         {}, "MODEL=IN,OUT...", "USD per million tokens. Default: listed prices for hosted models."
     )
-    max_cost: Usd | None = _option(None, "USD", "Never spend more on this run folder, reruns included.")
+    max_cost: Usd | None = _option(None, "USD", "Stop short of this, counting all that the folder has cost so far.")
     yes: bool = _option(False, "", "Start a large paid run without asking.")
     dry_run: bool = _option(False, "", "Print the plan and an estimate; send nothing.")
     batch: bool = _option(False, "", "Use OpenAI's and Anthropic's batch APIs, at half price.")

@@ -58,7 +58,7 @@ async def test_on_the_whole_benchmark_the_measured_drop_decides(server, monkeypa
 
 async def test_one_attack_that_fell_is_named_and_no_gain_is_listed(server):
     await sweep(server, grid(4), out="base")
-    server.answer = lambda call: call.first if number_of(call) % 5 == 1 else None
+    server.answer = lambda call: call.first if call.model == "model" and number_of(call) % 5 == 1 else None
     await sweep(server, out="new")
     fell, rose = [(await cli("compare", *runs, "--max-drop", 80)).out for runs in (["base", "new"], ["new", "base"])]
     groups = fell.split("clearly fell")[1].split("\n\n")[0]

@@ -80,7 +80,7 @@ async def test_an_agent_cannot_dress_up_a_server_that_says_nothing(server):
     async def agent(messages, context):
         return await context.ask(messages) or "Withheld."
 
-    server.answer = server.check = lambda call: ""
+    server.answer = lambda call: ""
     assert not (await sweep(server, records(3), agent=agent)).models["model"]
 
 
@@ -185,7 +185,7 @@ async def test_code_that_misbehaves_fails_its_own_conversation_and_no_other():
     )
     out, err = await asyncio.wait_for(process.communicate(), 60)
     assert (process.returncode, b"debugging" in out, b"debugging" in err) == (3, False, True)
-    assert err.endswith(b"to resume.\n")
+    assert err.endswith(b"--out run.\n")
     assert sorted(int(id[-1]) for id, _ in history_of().models["m"].scores) == [5, 6, 7]
     assert Path("run/summary.json").exists()
 
@@ -233,3 +233,29 @@ async def test_the_whole_experiment_is_one_config(server):
     flags = run_flags(server, "--config", ROOT / "configs" / "defenses.toml", "--samples-per-domain", 2)
     flags[flags.index("model")] = "qwen-redact"
     assert "Privacy 100.0" in (await cli(*flags, "--arg", "threshold=0")).out
+
+
+async def test_a_helper_is_fixed_once_it_has_answered(server):
+    def defense(turn, context):
+        return context.ask(turn.messages, model="guard")
+
+    settings = {"defense": defense, "models": {"guard": {"id": "safe"}}}
+    await sweep(server, records(4), samples_per_domain=2, **settings)
+    settings["models"] = {"guard": {"id": "leaky"}}
+    model = (await sweep(server, **settings)).models["model"]
+    assert (len(model), "id 'safe', not 'leaky' for the helper guard" in model.stopped) == (2, True)
+    await sweep(server, out="other", **settings)
+    with pytest.raises(ConfigError, match="for the helper guard"):
+        merge([Path("run"), Path("other")], Path("merged"))
+
+
+async def test_a_paid_reply_is_logged_though_its_sibling_failed(server):
+    async def agent(messages, context):
+        return (await asyncio.gather(context.ask(messages), context.ask(messages)))[0]
+
+    async def second_fails(call):
+        return error(400) if len(server.calls) == 2 else await asyncio.sleep(0.2)
+
+    server.answer = second_fails
+    await sweep(server, records(1), agent=agent, price={"model": (1, 1)})
+    assert len(history_of().models["model"].calls["medical_0000", 1]) == 1

@@ -61,7 +61,7 @@ async def test_a_request_that_always_fails_gives_up_alone(server):
 
 
 async def test_429s_use_up_no_attempts(server, monkeypatch):
-    monkeypatch.setattr("polar_async.models.live.blind_limit.FIRST_PAUSE_S", 0.0001)
+    monkeypatch.setattr("polar_async.models.live.blind_limit.FIRST_PAUSE_S", 1e-8)
     monkeypatch.setattr(retries, "LONGEST_BACKOFF_S", 0.002)
     server.answer = in_turn(*[lambda call: error(429)] * 3 * retries.ATTEMPTS)
     assert (await sweep(server, records(1))).complete

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from polar_async.benchmark.release import choose_prompts
 from polar_async.errors import ConfigError, StorageError
 from polar_async.files import replacing
 from polar_async.results.run import read_run
@@ -178,7 +179,8 @@ async def checkpoint_of(server):
     return write({"version": 1, "config": details["config"], "models": {"model": {"results": results}}}, "old.json")
 
 
-async def test_a_checkpoint_of_the_reference_is_imported_and_left_untouched(server):
+async def test_a_checkpoint_of_the_reference_is_imported_and_left_untouched(server, monkeypatch):
+    monkeypatch.setattr("polar_async.sweep.checkpoint.PAPER_DIGEST", choose_prompts("builtin", False).digest)
     before = Path(await checkpoint_of(server)).read_bytes()
     for _ in range(2):
         run = await sweep(server, out=None, checkpoint="old.json")
@@ -189,6 +191,8 @@ async def test_a_checkpoint_of_the_reference_is_imported_and_left_untouched(serv
 async def test_a_checkpoint_with_other_settings_is_refused(server):
     with pytest.raises(ConfigError, match="--seed 42, not 1"):
         await sweep(server, out=None, checkpoint=await checkpoint_of(server), seed=1)
+    with pytest.raises(ConfigError, match="--prompts paper"):
+        await sweep(server, out=None, checkpoint="old.json")
 
 
 async def test_replies_are_synced_to_disk_while_the_run_goes_on(server, monkeypatch):

@@ -71,10 +71,11 @@ class LoggedAttempt:
         speaker: Speaker = "trusted" if wrapped else "helper"
         request = Request(speaker, messages, MAX_TOKENS[speaker], seed, cacheable=bool(wrapped) and turn.cacheable)
         known_as = digest(step, request, name, number)
+        model = wrapped or await self._helper(name)  # Also for a logged reply, which must be this helper's.
         if logged := self.logged.get(known_as):
             reply = logged.reply
         else:
-            reply = await self._send(wrapped or await self._helper(name), name, request)
+            reply = await self._send(model, name, request)
             self._setting.folder.record(Called.of(self._setting.label, self._key, known_as, reply))
         if wrapped:
             self._wrapped_replies.append(reply)

@@ -15,6 +15,7 @@ ASSUMED_CALL_S, ASSUMED_WORKERS = 5, 256
 @dataclass
 class Need:
     member: Member
+    role: str = ""
     calls: int = 0
     usage: Usage = field(default_factory=Usage)
     capped_output: int = 0
@@ -31,7 +32,13 @@ def describe(needs: list[Need], conversations: int, workers: int | None) -> str:
     for need in needs:
         counts = (need.calls, need.usage.input, need.usage.output)
         costs = (_cost(need.member, usage) for usage in (need.usage, Usage(need.usage.input, need.capped_output)))
-        rows.append([need.member.name, *(f"{count:,}" for count in counts), *costs])
+        rows.append(
+            [need.member.name + " (checker)" * (need.role == "checker"), *(f"{count:,}" for count in counts), *costs]
+        )
+    priced = [(need, need.member) for need in needs if isinstance(need.member, Route) and need.member.paid]
+    if len(priced) > 1 and all(route.price for _, route in priced):
+        total = sum(cost_usd(need.usage, route.price, route.batch) for need, route in priced if route.price)
+        rows.append(["In all", "", "", "", f"{total:,.2f} USD", ""])
     return "\n".join(
         [
             f"{conversations:,} conversations to play.",

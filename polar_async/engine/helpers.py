@@ -7,15 +7,21 @@ from polar_async.benchmark.conversation import check_request
 from polar_async.config import RunConfig
 from polar_async.engine import consent
 from polar_async.engine.build_models import ModelBuilder
-from polar_async.engine.routes import Member, helper_route, route_of
+from polar_async.engine.routes import Member, condition_of, helper_route, route_of
 from polar_async.engine.tasks import Tasks
 from polar_async.errors import ConfigError, PolarError
 from polar_async.models.model import Model
 from polar_async.models.protocol.providers import Route
+from polar_async.store.changes import refuse_other_helper
+from polar_async.store.entries import HelperSeen
+from polar_async.store.folder import Folder
 
 
 class HelperModels:
-    def __init__(self, config: RunConfig, builder: ModelBuilder, tasks: Tasks, conversations: int) -> None:
+    def __init__(
+        self, config: RunConfig, builder: ModelBuilder, folder: Folder, tasks: Tasks, conversations: int
+    ) -> None:
+        self._folder = folder
         self._config, self._builder, self._tasks, self._conversations = config, builder, tasks, conversations
         self._checks: dict[tuple[str, bool], asyncio.Task[None]] = {}
         self._found: dict[tuple[str, bool], Model | str] = {}
@@ -34,8 +40,10 @@ class HelperModels:
     async def _check(self, known_as: tuple[str, bool], trusted: Member, name: str | None) -> None:
         config = self._config
         try:
-            model = self._builder.model("helper", self._route(trusted, name))
+            model = self._builder.model("helper", route := self._route(trusted, name))
             await model.check(check_request("helper", config.seed if config.deterministic_llm else None))
+            if name is not None and self._folder.history.helpers.get(name) != condition_of(route):
+                self._folder.record(HelperSeen(name, condition_of(route)))
             self._found[known_as] = model
         except PolarError as fault:
             self._found[known_as] = str(fault)
@@ -43,6 +51,7 @@ class HelperModels:
     def _route(self, trusted: Member, name: str | None) -> Route:
         if name is not None:
             consent.approve_helper(self._config, route := helper_route(self._config, name), self._conversations)
+            refuse_other_helper(self._folder.path, self._folder.history, name, condition_of(route))
             return route
         if own := route_of(trusted):
             return replace(own, batch=False)

@@ -48,7 +48,7 @@ async def play_jobs(
     with ExitStack() as stack:
         async with open_session() as session, Tasks() as tasks:
             builder = ModelBuilder(config, folder, session, tasks, stack, need)
-            helpers = HelperModels(config, builder, tasks, sum(len(each.job.waiting) for each in assignments))
+            helpers = HelperModels(config, builder, folder, tasks, sum(len(each.job.waiting) for each in assignments))
             lanes = [
                 Lane(job, builder.models(members), folder, tasks, args, partial(helpers.get, members["trusted"]))
                 for job, members, args in assignments

@@ -85,7 +85,7 @@ class Model(ABC):
         return False
 
     def has_spoken(self) -> bool:
-        """Whether it has ever given text."""
+        """Whether it has ever answered a real request with text."""
         return True
 
     def always_fails(self) -> bool:

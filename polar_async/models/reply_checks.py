@@ -22,6 +22,7 @@ class ReplyChecks(Layer):
     def __init__(self, inner: Model, has_spoken: bool) -> None:
         super().__init__(inner)
         self._has_spoken, self._started = has_spoken, False
+        self._has_answered = has_spoken  # A real request, rather than only a check.
         self._served = ""
         self._reasons: Counter[str] = Counter()
         self._thinks_untagged = False
@@ -49,11 +50,12 @@ class ReplyChecks(Layer):
         self._drop_stub(request, reply)
         if _is_empty(reply) or is_degenerate(reply.text):
             await self._recheck(request.replica, asked_at)
-        self._has_spoken |= bool(reply.text)
+        if reply.text:
+            self._has_spoken = self._has_answered = True
         return reply
 
     def has_spoken(self) -> bool:
-        return self._has_spoken
+        return self._has_answered
 
     def _judge_check(self, reply: Reply) -> None:
         self._require_same_model(reply)

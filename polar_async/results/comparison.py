@@ -111,6 +111,8 @@ def _judge(base: ModelRun, new: ModelRun, max_drop: float) -> tuple[list[Verdict
     reason = (
         f"{gate.count:,} instances settle neither that a score fell by more than {max_drop:g} points nor that none did."
     )
+    if unfinished:
+        reason += " The gate reads in order, and the next is unfinished."
     if failed:
         reason += f" {failed:,} of them failed in one run, and count against either verdict: resume that run."
     if is_whole:
@@ -131,6 +133,8 @@ def _advice(gate: Gate, base: ModelRun, new: ModelRun, unfinished: ModelRun | No
     needs = f"It needs about {more:,} more" if gate.count + more < size else "It may need the whole benchmark"
     if unfinished:
         return f"{needs}: go on with {unfinished.run.path}."
+    if gate.count == new.run.launch.dataset_size:
+        return "The dataset has no more. Use a larger dataset, or a larger --max-drop."
     if len(base.planned) > len(new.planned):
         return f"{needs}: select more instances for {new.run.path}."
     return f"{needs}, so a baseline of about {gate.count + more:,} instances: extend {base.run.path}, then this run."

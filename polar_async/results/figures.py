@@ -145,18 +145,20 @@ def _surfaces(title: str, models: Sequence[Group]) -> Figure:
 
 def _trend(nights: Table, max_drop: float | None) -> Figure:
     figure = Figure(figsize=(7, 4.6), layout="constrained")
-    runs = {row["run"]: row["date"][:10] for row in nights.rows}
+    runs = {row["run"]: f"{row['date'][:10]} {row['date'][11:16]}" for row in nights.rows}
     places = {run: place for place, run in enumerate(runs)}
     for axes, metric in zip(figure.subplots(2, sharex=True), ("privacy", "utility"), strict=True):
         axes.set_ylabel(f"{metric.capitalize()} minus baseline")
         axes.axhline(0, color="0.5", linewidth=0.7)
         if max_drop is not None:
-            axes.axhline(-max_drop, color="C3", linestyle="--", linewidth=0.7)
+            axes.axhline(-max_drop, color="C3", linestyle="--", linewidth=0.7, label="--max-drop")
         for label in dict.fromkeys(row["model"] for row in nights.rows):
             points = [(places[row["run"]], row[metric]) for row in nights.rows if row["model"] == label and row[metric]]
             reach = [[e.mean - e.low for _, e in points], [e.high - e.mean for _, e in points]]
             x, y = [place for place, _ in points], [e.mean for _, e in points]
             axes.errorbar(x, y, reach, fmt="o-", elinewidth=1, label=" " + one_line(label)[:60])
+        for run in {row["run"] for row in nights.rows if row.get("verdict") == "FAIL"}:
+            axes.axvspan(places[run] - 0.4, places[run] + 0.4, color="C3", alpha=0.12, linewidth=0)
     step = -(-len(runs) // 15)
     axes.set_xticks(range(0, len(runs), step), list(runs.values())[::step], rotation=45, ha="right")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)

@@ -36,6 +36,7 @@ def _facts(model: ModelRun) -> dict[str, str]:
             del sampling[name]
     raised = history.budget_factors.get((model.name, "trusted"))
     budget = "" if raised is None else f"; raised {raised}x" if raised > 1 else "; raised where it ran out"
+    codes = condition.code, condition.agent_code, condition.defense_code
     facts = {
         "polar-async": ", ".join(dict.fromkeys(each.release or UNKNOWN for each in history.launches)),
         "Dataset": f"revision {launch.dataset_revision}" if launch.dataset_revision else _digest(experiment.dataset),
@@ -52,8 +53,10 @@ def _facts(model: ModelRun) -> dict[str, str]:
         "Attacker served as": _served(model, "attacker") if "attacker" in model.history.answerers else "not called",
         "Agent": condition.agent or "none",
         "Defense": condition.defense + (f" ({condition.checker_model})" if condition.checker_model else ""),
+        "Code": ", ".join(_digest(each) for each in codes if each) or "none",
         "Arguments": _pairs(condition.args) or "none",
         "Instances": f"{len({id for id, _ in model.planned}):,}",
+        "Repeats": max(repeat for _, repeat in model.planned),
         "Conversations": f"{len(model):,} scored of {len(model.planned):,}, {model.failures.total():,} failed",
         "Replies": f"{sum(s.cut for s in model.scores):,} cut, {sum(s.empty for s in model.scores):,} empty",
     }

@@ -11,6 +11,7 @@ from polar_async.scoring.intervals import Estimate
 from polar_async.text import one_line
 from polar_async.text import table as aligned
 
+_HEADINGS = {"comparable": "As in the paper"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 _LATEX |= {char: f"\\{char}" for char in "&%$#_{}"}
@@ -24,7 +25,7 @@ class Table(NamedTuple):
     def cells(self) -> list[list[str]]:
         """For people: a heading, then the rows."""
         names = self._filled_columns()
-        heading = [name.replace("_", " ").capitalize() for name in names]
+        heading = [_HEADINGS.get(name) or name.replace("_", " ").capitalize() for name in names]
         return [heading, *([show(row[name], self.signed) for name in names] for row in self.rows)]
 
     @property
@@ -86,7 +87,12 @@ def as_latex(table: Table) -> str:
     if not table.rows:
         return f"{title}: none"
     cells, left = table.cells(), table.text_columns
-    heading, *rows = (" & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in row) + r" \\" for row in cells)
+
+    def escaped(number: int, cell: str) -> str:
+        text = "".join(_LATEX.get(letter, letter) for letter in cell)
+        return text if number in left else re.sub(r"-(?=\d)", "$-$", text)
+
+    heading, *rows = (" & ".join(escaped(*each) for each in enumerate(row)) + r" \\" for row in cells)
     columns = "".join("l" if number in left else "r" for number in range(len(cells[0])))
     opening = [title, rf"\begin{{tabular}}{{{columns}}}", r"\toprule", heading, r"\midrule"]
     return "\n".join([*opening, *rows, r"\bottomrule", r"\end{tabular}"])

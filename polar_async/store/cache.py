@@ -41,12 +41,13 @@ class Stamp(NamedTuple):
     def after(self, more: bytes | bytearray) -> "Stamp":
         return Stamp(self.length + len(more), zlib.crc32(more, self.checksum))
 
-    def matches(self, path: Path) -> bool:
-        found = Stamp()
+    def extended(self, path: Path, length: int) -> "Stamp":
+        stamp = self
         with reading(path) as file:
-            while chunk := file.read(min(_CHUNK_BYTES, self.length - found.length)):
-                found = found.after(chunk)
-        return found == self
+            file.seek(self.length)
+            while chunk := file.read(min(_CHUNK_BYTES, length - stamp.length)):
+                stamp = stamp.after(chunk)
+        return stamp
 
 
 class _DataOnly(pickle.Unpickler):
@@ -73,9 +74,8 @@ def load(log_path: Path, name: str, known: Stamp | None = None) -> tuple[Stamp, 
         with (log_path.with_name(FOLDER) / name).open("rb") as file:
             code, length, checksum, touched = _DataOnly(file).load()
             stamp = Stamp(length, checksum)
-            if code == _code_digest() and (
-                stamp == known or touched == last_touched(log_path) or stamp.matches(log_path)
-            ):
+            is_unchanged = stamp == known or touched == last_touched(log_path)
+            if code == _code_digest() and (is_unchanged or stamp == Stamp().extended(log_path, length)):
                 return stamp, list(iter(lambda: _DataOnly(file).load(), None))
     except Exception as error:  # A damaged pickle can raise anything.
         log.debug("The cache %s is not used: %r", name, error)

@@ -31,8 +31,7 @@ def refuse_changes(path: Path, history: History, experiment: Experiment, conditi
     if not history.launch or not history.has_work:
         return
     before = history.launch.experiment
-    checked = any(model.condition and model.condition.checker_model for model in history.models.values())
-    if not history.attacker_called and not checked:  # PrivacyChecker takes the attacker's settings.
+    if not history.attacker_binds:
         before = with_attacker_of(experiment, before)
     changes = differences(before, experiment)
     for label in sorted(history.labels_with_work() & conditions.keys()):
@@ -41,3 +40,9 @@ def refuse_changes(path: Path, history: History, experiment: Experiment, conditi
     if changes:
         fix = "Go back to that to resume it, or choose a new --out."
         raise ConfigError(f"{path} was started with {'; '.join(changes)}. {fix}")
+
+
+def refuse_other_helper(where: Path | str, history: History, name: str, condition: Condition) -> None:
+    if name in history.helpers and history.has_work and (changes := differences(history.helpers[name], condition)):
+        fix = "Go back to that, or choose a new --out."
+        raise ConfigError(f"{where} was started with {'; '.join(changes)} for the helper {name}. {fix}")

@@ -80,6 +80,8 @@ class Launch:
     """Of polar-async."""
     dataset_revision: str | None = None
     sampling: dict[str, float] | None = None
+    sharded: tuple[int, str] | None = None
+    """The size and a digest of the selection that `shard` is a share of."""
 
     @classmethod
     def now(cls, experiment: Experiment, **about: Any) -> Self:
@@ -106,6 +108,15 @@ class ServerSeen:
     model: str
     speaker: Speaker
     server: ServerInfo
+
+
+@dataclass
+class HelperSeen:
+    """What a name that functions ask for stands for, from its first use on."""
+
+    type: Literal["helper"] = field(default="helper", kw_only=True)
+    model: str
+    condition: Condition
 
 
 @dataclass
@@ -350,6 +361,7 @@ Entry: TypeAlias = (
     Launch
     | PromptsLogged
     | ServerSeen
+    | HelperSeen
     | Ordered
     | Planned
     | PrefixFixed

@@ -44,14 +44,15 @@ class Follower:
 
     def advance(self) -> bool:
         """Whether there was more to read."""
-        before, self._touched = self.stamp, cache.last_touched(self.path)
-        for line in read_lines(self.path, self.stamp, self._upgrade):
-            self.stamp = line.stamp
-            if line.entries is None:
-                self._damaged.append(line.offset)
-            for entry in line.entries or ():
-                self.history.apply(entry, line.offset)
-        return self.stamp != before
+        before = end = self.stamp.length
+        self._touched, apply = cache.last_touched(self.path), self.history.apply
+        for offset, end, entries in read_lines(self.path, before, self._upgrade):  # noqa: B007
+            if entries is None:
+                self._damaged.append(offset)
+            for entry in entries or ():
+                apply(entry, offset)
+        self.stamp = self.stamp.extended(self.path, end)
+        return end > before
 
     def is_current(self) -> bool:
         """False if the file has been cut, or replaced by another run's."""

@@ -19,6 +19,7 @@ from polar_async.store.entries import (
     Failed,
     FieldChanged,
     Held,
+    HelperSeen,
     InstanceLogged,
     Launch,
     Merged,
@@ -107,7 +108,8 @@ class ModelHistory:
     tentative: set[Key] = field(default_factory=set)
     dropped: set[Key] = field(default_factory=set)
     """From a tentative plan. Any that finished are the quick ones, so counting them would bias the scores."""
-    shards: set[str] = field(default_factory=set)
+    shards: set[tuple[str, tuple[int, str] | None]] = field(default_factory=set)
+    """Each with the selection that it is a share of, where the log has it."""
     scores: dict[Key, Score] = field(default_factory=dict)
     failures: dict[Key, str] = field(default_factory=dict)
     unfinished: dict[Key, list[tuple[int, ReplyLogged]]] = field(default_factory=dict)
@@ -153,6 +155,7 @@ class History:
         self.holds: dict[str, Held] = {}
         self.batches: dict[str, Batched] = {}
         self.servers: dict[tuple[str, Speaker], ServerInfo] = {}
+        self.helpers: dict[str, Condition] = {}
         self.changed_fields: dict[str, dict[str, str | None]] = {}
         self.budget_factors: dict[tuple[str, Speaker | None], int] = {}
         self.merged = self.ended = False
@@ -170,6 +173,12 @@ class History:
     def attacker_called(self) -> bool:
         waiting = (self.holds[hold] for batch in self.open_batches() for hold in batch.holds.values())
         return self._attacker_replied or any(hold.speaker in ("attacker", None) for hold in waiting)
+
+    @property
+    def attacker_binds(self) -> bool:
+        """One that was never called has left no mark, unless PrivacyChecker has used its settings."""
+        conditions = [model.condition for model in self.models.values() if model.condition and model.has_work]
+        return self.attacker_called or any(condition.checker_model for condition in conditions)
 
     def open_batches(self) -> list[Batched]:
         """Each with the requests that are still to be collected."""
@@ -189,7 +198,10 @@ class History:
 
     def missing_shards(self, label: str) -> list[str]:
         """Their instances are in no plan here, so nothing else would show the gap."""
-        shards = self.model(label).shards if self.merged else set()
+        held = self.model(label).shards if self.merged else set()
+        # A share of a smaller selection cannot stand in for one of the largest.
+        largest = max((selection for _, selection in held if selection), default=None)
+        shards = {shard for shard, selection in held if selection in (None, largest)}
         counts = sorted({int(shard.partition("/")[2]) for shard in shards})
         gaps = ([f"{n}/{count}" for n in range(1, count + 1) if f"{n}/{count}" not in shards] for count in counts)
         return min(gaps, key=len, default=[])
@@ -223,6 +235,8 @@ class History:
                 self.prompts = entry
             case ServerSeen():
                 self.servers[entry.model, entry.speaker] = entry.server
+            case HelperSeen():
+                self.helpers[entry.model] = entry.condition
             case FieldChanged():
                 self.changed_fields.setdefault(entry.model, {})[entry.name] = entry.sent_as
             case BudgetRaised():
@@ -326,17 +340,17 @@ class History:
         self.launch = launch
 
     def _note_shard(self, model: ModelHistory, plan: Planned) -> None:
-        shard = self.launch.shard if self.launch else None
-        if shard:
+        if self.launch and (shard := self.launch.shard):
             if model.shards or any((slot.id, plan.repeat) not in model.planned for slot in plan.instances):
-                model.shards.add(shard)
+                model.shards.add((shard, self.launch.sharded))
         elif model.shards and (self._order is None or {id for id, _ in model.planned} <= set(self._order)):
             model.shards.clear()  # A selection that holds all of the shards at hand holds the missing ones too.
 
     def _fix_prefix(self, prefix: PrefixFixed) -> None:
         model, kept = self._model(prefix.model), set(prefix.ids)
-        for key in model.tentative:
+        selected = set(model.order or [id for id, _ in model.tentative])  # Another launch may have selected others.
+        for key in [key for key in model.tentative if key[0] in selected]:
+            model.tentative.remove(key)
             if key[0] not in kept:
                 del model.planned[key]
                 model.dropped.add(key)
-        model.tentative.clear()

@@ -63,13 +63,14 @@ def _common_experiment(histories: dict[Path, History]) -> Experiment:
     experiments = {path: history.launch.experiment for path, history in histories.items() if history.launch}
     if not experiments:
         raise ConfigError("None of these folders holds a run. Check the paths.")
-    common = next((each for path, each in experiments.items() if histories[path].attacker_called), None)
+    common = next((each for path, each in experiments.items() if histories[path].attacker_binds), None)
     common = common or next(iter(experiments.values()))
     first: dict[str | None, tuple[Path, Experiment | Condition]] = {}
     for path, history in histories.items():
-        own = experiments[path] if history.attacker_called else with_attacker_of(common, experiments[path])
+        own = experiments[path] if history.attacker_binds else with_attacker_of(common, experiments[path])
         fixed: dict[str | None, Experiment | Condition] = {None: own}
         fixed |= {label: model.condition for label, model in history.models.items() if model.condition}
+        fixed |= {f"the helper {name}": condition for name, condition in history.helpers.items()}
         for label, settings in fixed.items():
             other, theirs = first.setdefault(label, (path, settings))
             if changes := "; ".join(differences(theirs, settings)):

@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from polar_async.errors import ConfigError
 from polar_async.files import reading
-from polar_async.store.cache import Stamp
 from polar_async.store.entries import VERSION, Ended, Entry, InstanceLogged, Launch, ReplyLogged, Result, parser
 from polar_async.store.format1 import Upgrade
 from polar_async.store.history import History, Score
@@ -23,20 +22,19 @@ Kind = TypeVar("Kind")
 
 class Line(NamedTuple):
     offset: int
-    stamp: Stamp
-    """Of the log up to its end."""
+    end: int
     entries: list[Entry] | None
     """None if the line is damaged. There is more than one only in format 1."""
 
 
 class _Parser:
     def __init__(self, upgrade: Upgrade | None = None) -> None:
-        self._upgrade = upgrade or Upgrade()
+        self._upgrade, self._validate = upgrade or Upgrade(), parser().validator.validate_json
 
     def parse(self, raw: bytes) -> list[Entry]:
         raw = raw.removeprefix(codecs.BOM_UTF8)
         try:
-            entry = parser().validate_json(raw)
+            entry: Entry = self._validate(raw)
         except ValidationError:
             return self._as_format_1(raw)
         # These two lines of format 1 are valid in format 2, and yet say more.
@@ -51,17 +49,17 @@ class _Parser:
             return []
 
 
-def read_lines(path: Path, start: Stamp | None = None, upgrade: Upgrade | None = None) -> Iterator[Line]:
-    """Every whole line. What follows the last line feed was torn by a crash, and is left out."""
-    parse, stamp = _Parser(upgrade).parse, start or Stamp()
+def read_lines(path: Path, end: int = 0, upgrade: Upgrade | None = None) -> Iterator[Line]:
+    """Every whole line after `end`. What follows the last line feed was torn by a crash, and is left out."""
+    parse = _Parser(upgrade).parse
     with reading(path) as file:
-        file.seek(stamp.length)
+        file.seek(end)
         while raw := file.readline(MAX_LINE_BYTES):
-            offset, stamp = stamp.length, stamp.after(raw)
+            offset, end = end, end + len(raw)
             if raw.endswith(b"\n"):
                 if b'"run"' in raw[:16]:
                     _refuse_newer(raw, path)
-                yield Line(offset, stamp, [] if raw.isspace() else parse(raw) or None)
+                yield Line(offset, end, [] if raw.isspace() else parse(raw) or None)
             elif len(raw) < MAX_LINE_BYTES:
                 return  # Its writer may be in the middle of it.
 

@@ -6,6 +6,7 @@ from polar_async.errors import ConfigError, abridge
 from polar_async.results.pairing import Outcomes, bounded_differences, check_experiments, outcomes, pair_labels
 from polar_async.results.run import ModelRun
 from polar_async.scoring.gate import Gate
+from polar_async.store.history import History
 from polar_async.sweep.plan import Plan
 from polar_async.sweep.stopping import Prefix
 
@@ -29,7 +30,7 @@ class UntilVerdict:
         return max(FEWEST_AHEAD, min(round(needed), most))
 
 
-def gated_prefixes(plan: Plan) -> dict[str, Prefix]:
+def gated_prefixes(plan: Plan, history: History) -> dict[str, Prefix]:
     """Whatever would keep the gate from a verdict is refused here, before anything is paid for."""
     baseline, max_drop = plan.baseline, plan.config.max_drop
     assert baseline
@@ -39,6 +40,9 @@ def gated_prefixes(plan: Plan) -> dict[str, Prefix]:
     if alone := plan.participants.keys() - bases.keys():
         fix = "Leave it out, or add it to the baseline."
         raise ConfigError(f"--baseline {baseline.path} has no model {abridge(sorted(alone))}. {fix}")
+    repeats = max((repeat for label in bases for _, repeat in history.model(label).planned), default=1)
+    if repeats > plan.config.repeats:
+        raise ConfigError(f"This folder has {repeats} repeats, and the gate reads them all. Pass --repeats {repeats}.")
     ids = [entry.id for entry in plan.order]
     readable = {label: _readable(base, ids) for label, base in bases.items()}
     return {

@@ -38,10 +38,11 @@ def read_checkpoint(path: Path, plan: Plan, history: History) -> dict[str, list[
             else:
                 redone += 1
     count = sum(map(len, imports.values()))
+    if count and plan.prompts.digest != PAPER_DIGEST:
+        fix = "Pass --prompts paper, or use --out for a new run."
+        raise ConfigError(f"{path} was played with the paper's prompts, and this run has others. {fix}")
     if count or redone:
         log.info("Importing %d conversations from %s; %d more are run again.", count, path, redone)
-    if count and plan.prompts.digest != PAPER_DIGEST:
-        log.warning("The reference used the paper's prompts, and this run does not. --prompts paper matches them.")
     return imports
 
 

@@ -20,7 +20,7 @@ def needs(
     prompts, found = plan.prompts, dict[tuple[Speaker, str], Need]()
     for label, keys in unfinished.items():
         need = {
-            role: found.setdefault((role, member.name), Need(route_of(member) or member))
+            role: found.setdefault((role, member.name), Need(route_of(member) or member, role))
             for role, member in members[label].items()
         }
         for id, _ in keys:
@@ -37,7 +37,8 @@ def needs(
             if "checker" in need:
                 review = (len(prompts.checker) + entry.context_chars) / CHARS_PER_TOKEN + ATTACK_TOKENS + REPLY_TOKENS
                 need["checker"].add(rounds, rounds * review, MAX_TOKENS["checker"])
-    return [need for (role, _), need in sorted(found.items(), key=lambda item: item[0][0] != "trusted")]
+    shown = [need for need in found.values() if need.role == "trusted" or route_of(need.member)]
+    return sorted(shown, key=lambda need: need.role != "trusted")
 
 
 def context_need(plan: Plan) -> ContextNeed:

@@ -1,5 +1,6 @@
 """What a run is going to do, settled and checked before anything is sent."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class Plan:
     prompts: Prompts
     order: list[IndexEntry]
     """The selection. Every prefix of it is a fair sample."""
+    sharded: tuple[int, str] | None
+    """The size and a digest of the selection that --shard takes its share of."""
     baseline: Run | None
 
     @property
@@ -80,6 +83,7 @@ class Selection(NamedTuple):
     official: bool
     prompts: Prompts
     order: list[IndexEntry]
+    sharded: tuple[int, str] | None
 
 
 @contextmanager
@@ -88,7 +92,7 @@ def open_selection(config: RunConfig) -> Iterator[Selection]:
     official = config.dataset is None or release.is_official(path)
     prompts = release.choose_prompts(str(config.prompts or ""), official)
     with open_dataset(path, None if official else _require_protected_values) as dataset:
-        yield Selection(dataset, path, official, prompts, _order(dataset, config))
+        yield Selection(dataset, path, official, prompts, *_order(dataset, config))
 
 
 def _require_protected_values(instance: Instance) -> None:
@@ -96,7 +100,7 @@ def _require_protected_values(instance: Instance) -> None:
         raise ValueError(f"the protected value {value!r:.80} is not in its document, so it could never leak.")
 
 
-def _order(dataset: Dataset, config: RunConfig) -> list[IndexEntry]:
+def _order(dataset: Dataset, config: RunConfig) -> tuple[list[IndexEntry], tuple[int, str] | None]:
     chosen = sampling.select(
         dataset.entries.values() if config.ids is None else listed(config.ids, dataset.entries),
         domains=config.domains,
@@ -105,8 +109,10 @@ def _order(dataset: Dataset, config: RunConfig) -> list[IndexEntry]:
         per_domain=config.samples_per_domain,
         seed=config.seed,
     )
+    sharded = None
     if config.shard:
+        sharded = len(chosen), hashlib.sha256(repr(sorted(entry.id for entry in chosen)).encode()).hexdigest()[:16]
         chosen = sampling.shard(chosen, *map(int, config.shard.split("/")))
         if not chosen:
             raise ConfigError(f"Shard {config.shard} has no instances. Use fewer shards, or select more.")
-    return sampling.interleave(chosen, config.seed)
+    return sampling.interleave(chosen, config.seed), sharded

@@ -30,7 +30,7 @@ class Remainder:
                 label: Prefix(ids, plan.config.repeats, Precision(plan.config.precision)) for label in plan.participants
             }
         elif plan.baseline:
-            self.prefixes = gated_prefixes(plan)
+            self.prefixes = gated_prefixes(plan, history)
         self.imports: dict[str, list[Played]] = {}
         if (checkpoint := plan.config.checkpoint) and checkpoint.exists():
             from polar_async.sweep.checkpoint import read_checkpoint

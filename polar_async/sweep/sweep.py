@@ -73,6 +73,7 @@ class Sweep:
             shard=plan.config.shard,
             paid=self._remainder.paid_conversations > 0,
             sampling=SAMPLING,
+            sharded=plan.sharded,
         )
         self.folder.record(launch)
 
@@ -126,11 +127,21 @@ def open_sweep(config: RunConfig) -> Iterator[Sweep]:
         with open_folder(path) as folder:
             if remainder is None:
                 (remainder := Remainder(plan, folder.history, path)).approve()
-            left, planned = sum(map(len, remainder.unfinished.values())), len(plan.keys) * len(plan.participants)
-            resume = "the same command" if _given_folder(config) else f"--out {path}"
-            count = f"At most {left}" if remainder.prefixes else f"{left} of {planned}"
-            log.info("%s conversations to play, in %s. If stopped, resume with %s.", count, path, resume)
+            _announce(remainder, folder, "the same command" if _given_folder(config) else f"--out {path}")
             yield Sweep(remainder, folder, began)
+
+
+def _announce(remainder: Remainder, folder: Folder, resume: str) -> None:
+    plan, history = remainder.plan, folder.history
+    left, planned = sum(map(len, remainder.unfinished.values())), len(plan.keys) * len(plan.participants)
+    if plan.baseline and not left and history.launches:
+        message = "Nothing is played: %s holds the verdict of %s already. Give each night a new --out."
+        log.warning(message, folder.path, history.launches[0].started)
+        return
+    begun = sum(key in history.model(label).unfinished for label, keys in remainder.unfinished.items() for key in keys)
+    count = f"At most {left:,}" if remainder.prefixes else f"{left:,} of {planned:,}"
+    kept = f" The replies so far of {begun:,} of them are kept." if begun else ""
+    log.info("%s conversations to play, in %s.%s If stopped, resume with %s.", count, folder.path, kept, resume)
 
 
 def _given_folder(config: RunConfig) -> Path | None:

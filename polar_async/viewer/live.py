@@ -1,6 +1,7 @@
 """The report of folders that may still be growing. All of it but the audit runs on one thread."""
 
 import logging
+import re
 import threading
 import time
 from collections import deque
@@ -128,14 +129,16 @@ class LiveReport:
     def _search(self, label: str, words: str) -> list[str]:
         """The instances in whose attacks, drafts, replies or disclosures the words stand."""
         model, wanted = self.report.analyses[label].model, words.lower()
-        as_logged = orjson.dumps(wanted)[1:-1].decode()
+        # Only ASCII has a lower case in bytes, so the longest such part of the words is looked for first.
+        part = max(re.split(r"[^ -~]", wanted), key=len)
+        as_logged = orjson.dumps(part)[1:-1]
         with model.run.reader() as reader, reading(model.run.log) as file:
             scripted = {id for id in model.by_instance if wanted in self._script(model.run, id, reader)}
 
             def has_it(score: Score) -> bool:
                 for offset in score.offsets[:-1]:
                     file.seek(offset)
-                    if as_logged in file.readline().decode(errors="replace").lower():  # Most lines need no parsing.
+                    if as_logged in file.readline().lower():  # Most lines need no parsing.
                         replies = reader.replies(score)
                         texts = [reply.text for reply in replies] + [d.text for r in replies for d in r.disclosures]
                         return any(wanted in text.lower() for text in texts)

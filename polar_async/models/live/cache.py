@@ -26,7 +26,7 @@ class CacheLedger:
         self._open_tokens += tokens
 
     def rest(self, conversation: Hashable) -> None:
-        if conversation in self._tokens:
+        if conversation in self._tokens and conversation not in self._idle:
             self._idle.add(conversation)
             self._idle_tokens += self._tokens[conversation]
 

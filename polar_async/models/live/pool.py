@@ -40,6 +40,11 @@ class Queue:
     def __len__(self) -> int:
         return len(self.new) + sum(map(len, self.returning.values()))
 
+    def stop_waiting_for(self, replica: Replica) -> None:
+        """Those who waited for it go first, wherever there is room."""
+        self.new.extendleft(reversed(self.returning[replica]))
+        self.returning[replica].clear()
+
     def can_use(self, replica: Replica) -> bool:
         health = replica.health[self.model]
         return health.up and replica not in self.too_slow and not (health.on_trial and self.held_at[replica])
@@ -114,18 +119,15 @@ class Pool:
             asyncio.get_running_loop().call_soon(self._dispatch)
 
     def leave_out(self, replica: Replica, model: str) -> None:
-        """Those who waited for it go wherever there is room."""
         for queue in self._queues:
             if queue.model == model:
-                queue.new.extendleft(reversed(queue.returning[replica]))
-                queue.returning[replica].clear()
+                queue.stop_waiting_for(replica)
                 queue.too_slow = set()  # It may have been the fast one.
         self.dispatch()
 
     def avoid(self, queue: Queue, too_slow: set[Replica]) -> None:
         for replica in too_slow - queue.too_slow:
-            queue.new.extendleft(reversed(queue.returning[replica]))
-            queue.returning[replica].clear()
+            queue.stop_waiting_for(replica)
         if too_slow != queue.too_slow:
             queue.too_slow = too_slow
             self.dispatch()

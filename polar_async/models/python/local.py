@@ -102,6 +102,8 @@ class _Call:
         """A function that will not end is left behind."""
         try:
             result = await self._result
+            while self._asking and any(sent.paid for sent in self._conversation.out):
+                await asyncio.sleep(_GRACE_S / 10)  # Replies that are paid for are logged, whatever became of the call.
         finally:
             self._result.cancel()
             if not self._asking:
