@@ -1,6 +1,7 @@
 """A full-size sweep against an instant endpoint, beside a bare aiohttp loop and an SDK script.
 
-Run as `python -m benchmarks.overhead`. Exits with 1 past 1.75 times the bare loop's CPU, or 200 MB, or 500 MB with a crowd in flight.
+Run as `python -m benchmarks.overhead`. Exits with 1 past 1.75 times the bare loop's CPU, or 200 MB,
+or 500 MB with a crowd in flight.
 """
 
 import asyncio
