@@ -32,9 +32,3 @@ async def server():
 def real_pauses(isolated, monkeypatch):
     """For tests on a fake clock, where a back-off costs nothing."""
     monkeypatch.setattr(retries, "FIRST_BACKOFF_S", REAL_BACKOFF_S)
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """Many tests wait for a socket or a process, so there is work for more than one a core."""
-    return 2 * (os.cpu_count() or 1)
