@@ -149,9 +149,9 @@ class Pool:
             self._starters += 1
         if queue.stopped:
             return 1  # Whoever comes next learns why.
-        sound = self._sound(queue)
-        free = sum([max(0, min(self._free(replica), replica.cache.room())) for replica in sound])
-        if self._starters == 1 and sound:
+        usable = [each for each in self._replicas if queue.can_use(each)]
+        free = sum([self._room_at(queue, each) for each in usable])
+        if self._starters == 1 and usable:
             return free - sum([len(other.new) for other in self._queues])
         # With one request always waiting, it is the pool that decides whose turn it is.
         return max(-(-free // self._starters), 1) - len(queue.new)
@@ -172,6 +172,10 @@ class Pool:
 
     def _open_to_new(self, queue: Queue) -> list[Replica]:
         return [each for each in self._replicas if self._free(each) > 0 and queue.can_use(each) and each.cache.room()]
+
+    def _room_at(self, queue: Queue, replica: Replica) -> int:
+        room = max(0, min(self._free(replica), replica.cache.room()))
+        return min(room, 1) if replica.health[queue.model].on_trial else room
 
     def _free(self, replica: Replica) -> int:
         return replica.limit - self._held[replica]

@@ -122,7 +122,7 @@ class Routing(Layer):
             self._monitor.watch(replica)
 
     def _leave_out(self, replica: Replica) -> bool:
-        if not self._endpoint.has_other(replica, self._route.id):
+        if not any(other.health[self._route.id].up for other in self._endpoint.replicas if other is not replica):
             return False
         replica.health[self._route.id].strike()
         self._monitor.watch(replica)
