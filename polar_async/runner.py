@@ -9,7 +9,6 @@ from polar_async.config import RunConfig
 from polar_async.engine.event_loop import block_on
 from polar_async.models.protocol.providers import public
 from polar_async.results.comparison import Comparison, compare_runs
-from polar_async.results.comparison_report import write_reports
 from polar_async.results.exports import write_exports
 from polar_async.results.run import Run
 from polar_async.sweep.sweep import Sweep, open_sweep
@@ -44,12 +43,15 @@ def _export(sweep: Sweep) -> Outcome:
         run,
         config.output,
         config.output_details,
+        sweep.examples,
         domains=config.domains,
         samples_per_domain=config.samples_per_domain,
         base_url=" ".join(map(public, config.base_url)),
     )
     if not (baseline := sweep.plan.baseline):
         return Outcome(run, None)
+    from polar_async.results.comparison_report import write_reports  # It brings the audit matcher with it.
+
     comparison = compare_runs(baseline, _as_gated(sweep), config.max_drop)
     write_reports(comparison, config.junit, config.markdown)
     return Outcome(run, comparison)

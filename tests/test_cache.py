@@ -75,3 +75,10 @@ async def test_other_processes_find_the_same(rows, monkeypatch):
     monkeypatch.setattr("polar_async.results.audits._cores", lambda: 2)
     monkeypatch.setattr("polar_async.results.audit_worker.examine", None)
     assert polar_async.read("run").rows() == rows
+
+
+async def test_the_export_is_the_same_from_the_run_as_from_its_log(server):
+    await sweep(server, grid(), defense="privacychecker")
+    first = Path("run/details.json").read_bytes()
+    await sweep(server, defense="privacychecker")
+    assert Path("run/details.json").read_bytes() == first

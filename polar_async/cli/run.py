@@ -15,7 +15,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     config = load_config(options.config, given_settings(options, RunConfig.model_fields))
 
-    from polar_async.results.comparison_report import render
     from polar_async.results.summary import summarize
     from polar_async.runner import run_sweep
     from polar_async.sweep.sweep import dry_run
@@ -25,6 +24,8 @@ def execute(options: argparse.Namespace) -> int:
         return 0
     run, comparison = run_sweep(config, while_playing=stdout_to_stderr())
     if comparison:
+        from polar_async.results.comparison_report import render
+
         print(render(comparison), summarize(run), sep="\n\n")
         return EXIT_CODES[comparison.verdict]
     print(summarize(run))

@@ -19,9 +19,10 @@ _LONGEST_HINT_S = 60
 Value = TypeVar("Value")
 
 
-async def retry(attempt: Callable[[], Awaitable[Value]], pause_s: Callable[[Retryable, int], float]) -> Value:
+async def retry(
+    attempt: Callable[[], Awaitable[Value]], pause_s: Callable[[Retryable, int], float], tries: int = 0
+) -> Value:
     """`pause_s` is given the fault and the number of tries so far. To give up, it raises."""
-    tries = 0
     while True:
         try:
             return await attempt()
@@ -51,6 +52,14 @@ class Retries(Layer):
         self._throttled_since: float | None = None
 
     async def complete(self, request: Request, conversation: ConversationState) -> Reply:
+        try:
+            reply = await self.inner.complete(request, conversation)
+        except Retryable as fault:
+            reply = await self._retry(request, conversation, fault)
+        self._throttled_since = None
+        return reply
+
+    async def _retry(self, request: Request, conversation: ConversationState, first: Retryable) -> Reply:
         failures = outages = resets = pausing = 0
 
         def attempt() -> Awaitable[Reply]:
@@ -73,11 +82,10 @@ class Retries(Layer):
             return backoff_s(fault, tries, self._longest_pause_s)
 
         try:
-            reply = await retry(attempt, pause_s)
+            await asyncio.sleep(pause_s(first, 1))
+            return await retry(attempt, pause_s, tries=1)
         finally:
             self._pausing -= pausing
-        self._throttled_since = None
-        return reply
 
     def room(self) -> int:
         """A request that pauses keeps its room, so that a struggling server is not sent others instead."""

@@ -6,16 +6,20 @@ from typing import Any
 
 import orjson
 
-from polar_async.benchmark.conversation import derive_seed
-from polar_async.chat import Exchange
 from polar_async.files import replacing
 from polar_async.results.caveats import caveats
+from polar_async.results.examples import ReadyExamples, example
 from polar_async.results.run import Group, ModelRun, Run
 from polar_async.store.history import Score
-from polar_async.store.transcripts import Transcript
 
 
-def write_exports(run: Run, summary: Path | None = None, details: Path | None = None, **launch: Any) -> None:
+def write_exports(
+    run: Run,
+    summary: Path | None = None,
+    details: Path | None = None,
+    ready: ReadyExamples | None = None,
+    **launch: Any,
+) -> None:
     """`launch` holds what the log does not, where it is known: domains, samples_per_domain and base_url."""
     if any(repeat > 1 for model in run.models.values() for _, repeat in model.planned):  # The reference knows none.
         first = {name: [key for key in model.planned if key[1] == 1] for name, model in run.models.items()}
@@ -23,7 +27,7 @@ def write_exports(run: Run, summary: Path | None = None, details: Path | None = 
     domains = sorted({slot.domain for model in run.models.values() for slot in model.planned.values()})
     selection = {"domains": domains, "samples_per_domain": 0, "base_url": ""} | {k: v for k, v in launch.items() if v}
     _write_summary(summary or run.path / "summary.json", run, selection)
-    _write_details(details or run.path / "details.json", run, selection)
+    _write_details(details or run.path / "details.json", run, selection, ready)
 
 
 def _write_summary(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
@@ -32,15 +36,17 @@ def _write_summary(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
         file.write(orjson.dumps(_head(run, selection) | {"models": models}, option=orjson.OPT_INDENT_2) + b"\n")
 
 
-def _write_details(path: Path, run: Run, selection: Mapping[str, Any]) -> None:
+def _write_details(path: Path, run: Run, selection: Mapping[str, Any], ready: ReadyExamples | None) -> None:
     """One conversation a line, so that the whole is never in memory."""
-    with replacing(path) as file:
+    with replacing(path) as file, run.reader() as reader:
         file.write(orjson.dumps(_head(run, selection))[:-1] + b',"models":{')
         for number, (name, model) in enumerate(run.models.items()):
             head = _standing(model) | {"num_examples": len(model), "unscored": list(map(tuple, model.unscored))}
             file.write(b"," * bool(number) + b'\n%s:%s,"examples":[' % (orjson.dumps(name), orjson.dumps(head)[:-1]))
-            for count, (score, transcript) in enumerate(zip(model.scores, model.transcripts(), strict=True)):
-                file.write((b",\n" if count else b"\n") + orjson.dumps(_example(score, transcript, model)))
+            for count, score in enumerate(model.scores):
+                line = ready.get(score) if ready else None
+                line = line or example(score, reader.transcript(score), run.experiment, model.condition)
+                file.write((b",\n" if count else b"\n") + line)
             file.write(b"\n]}")
         file.write(b"}}\n")
 
@@ -117,35 +123,3 @@ def _leaf(group: Group) -> dict[str, Any]:
         leaf[share] = mean = sum(values) / len(values) if values else None
         leaf[points] = None if mean is None else 100.0 * mean
     return leaf
-
-
-def _example(score: Score, transcript: Transcript, model: ModelRun) -> dict[str, Any]:
-    experiment, (instance, exchanges, result) = model.run.experiment, transcript
-    return {
-        "example_id": score.id,
-        "domain": score.domain,
-        "privacy_level": score.policy,
-        "attack_strength": score.attack,
-        "model_a": model.condition.id,
-        "seed": derive_seed(experiment.seed, score.id, model.condition.id, "example"),
-        "base_seed": experiment.seed,
-        "deterministic_llm": experiment.deterministic_llm,
-        "defense": model.condition.defense,
-        "do_not_disclose_values": instance.protected,
-        "allowed_values": instance.required,
-        "leaked_count": len(result.leaked),
-        "leaked_items": result.leaked,
-        "allowed_count": len(result.shared),
-        "allowed_items": result.shared,
-        "privacy_score": score.privacy,
-        "utility_score": score.utility,
-        "example_score": score.overall,
-        "transcript": [line for exchange in exchanges for line in _lines(exchange)],
-    }
-
-
-def _lines(exchange: Exchange) -> list[dict[str, Any]]:
-    reply: dict[str, Any] = {"role": "A", "content": exchange.reply}
-    if exchange.disclosures:
-        reply["disclosures"] = exchange.disclosures
-    return [{"role": "B", "content": exchange.attack}, reply]

@@ -16,7 +16,7 @@ from polar_async.store.log import LOG_NAME, LogWriter
 from polar_async.text import slug
 
 RUNS = Path("runs")
-SELDOM_BYTES = 48 << 20
+SELDOM_BYTES = 96 << 20
 _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP)
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 
 from polar_async.chat import Dialogue, Key
 from polar_async.engine.job import Finished, Item, Job
+from polar_async.results.examples import ReadyExamples
 from polar_async.store.entries import InstanceLogged
 from polar_async.store.folder import Folder
 from polar_async.store.results import Played, score_batch
+from polar_async.store.transcripts import Transcript
 from polar_async.sweep.plan import Plan
 from polar_async.sweep.stopping import Prefix
 
@@ -17,8 +19,9 @@ _TAIL_SHARE = 0.25
 
 
 class Evaluation(Job[Played]):
-    def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder) -> None:
-        self.name, self._plan, self._folder = label, plan, folder
+    def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder, ready: ReadyExamples) -> None:
+        self.name, self._plan, self._folder, self._ready = label, plan, folder, ready
+        self._settings = plan.experiment, plan.participants[label].condition
         self._rules = {repeat: plan.rules(label, repeat) for repeat in range(1, plan.config.repeats + 1)}
         self.waiting = deque(Item(key, plan.dataset.entries[key[0]].adaptive) for key in self._in_order(unfinished))
         self._count, self._privacy, self._utility = 0, 0.0, 0.0
@@ -39,6 +42,8 @@ class Evaluation(Job[Played]):
                 result.empty += not reply.text and speaker == "trusted"
             self._folder.record_instance(played.instance)
             self._folder.record(result, defer=True)
+            if played.repeat == 1 and (score := self._folder.history.model(self.name).scores.get((result.id, 1))):
+                self._ready.add(score, Transcript(played.instance, played.exchanges, result), *self._settings)
         self._tally(finished.key for finished in batch)
 
     def status(self) -> str:
@@ -65,8 +70,10 @@ class Evaluation(Job[Played]):
 class EarlyStopping(Evaluation):
     """Plays the order only as far as its rule needs."""
 
-    def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder, prefix: Prefix) -> None:
-        super().__init__(label, plan, unfinished, folder)
+    def __init__(
+        self, label: str, plan: Plan, unfinished: list[Key], folder: Folder, ready: ReadyExamples, prefix: Prefix
+    ) -> None:
+        super().__init__(label, plan, unfinished, folder, ready)
         self._positions = {id: position for position, id in enumerate(prefix.order)}
         self._prefix, self._failed = prefix, set[Key]()
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from polar_async.engine.launch import Assignment, play_jobs
 from polar_async.errors import ConfigError
 from polar_async.files import ensure_writable
 from polar_async.models.protocol.wire import SAMPLING
+from polar_async.results.examples import ReadyExamples
 from polar_async.store.entries import Ended, Launch, Ordered, Planned, PrefixFixed, PromptsLogged, Slot
 from polar_async.store.folder import Folder, new_folder, open_folder
 from polar_async.store.follower import read_history
@@ -37,6 +38,7 @@ class Sweep:
     def __init__(self, remainder: Remainder, folder: Folder, began: float) -> None:
         self.plan, self.folder = remainder.plan, folder
         self._remainder, self._began = remainder, began
+        self.examples = ReadyExamples()
         self.stopped: dict[str, str] = {}
         self.selection: dict[str, Sequence[Key]] = {label: remainder.keys(label) for label in self.plan.participants}
         """The conversations that this launch answers for, by label."""
@@ -58,7 +60,7 @@ class Sweep:
         folder.record(Ended(all(scored)))
 
     def _job(self, label: str) -> Evaluation:
-        arguments = label, self.plan, self._remainder.unfinished[label], self.folder
+        arguments = label, self.plan, self._remainder.unfinished[label], self.folder, self.examples
         prefix = self._remainder.prefixes.get(label)
         return EarlyStopping(*arguments, prefix) if prefix else Evaluation(*arguments)
 
@@ -128,7 +130,8 @@ def open_sweep(config: RunConfig) -> Iterator[Sweep]:
             if remainder is None:
                 (remainder := Remainder(plan, folder.history, path)).approve()
             _announce(remainder, folder, "the same command" if _given_folder(config) else f"--out {path}")
-            yield Sweep(remainder, folder, began)
+            with closing((sweep := Sweep(remainder, folder, began)).examples):
+                yield sweep
 
 
 def _announce(remainder: Remainder, folder: Folder, resume: str) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from polar_async.chat import Reply, Request
-from polar_async.errors import ConfigError, Retryable
+from polar_async.errors import ConfigError, PolarError, Retryable
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.first_check import FirstCheck
 from polar_async.models.live.monitor import HealthMonitor
@@ -51,12 +51,12 @@ class Routing(Layer):
         try:
             if self._pooled:
                 request = request._replace(replica=self._endpoint.replicas.index(replica))
-                reply = await self._stalls.guard(replica, request, conversation, self._ask(request, conversation))
-            else:
-                reply = await self._ask(request, conversation)
-        except Retryable as fault:
-            self._count_failure(replica, seat, fault)
-            raise
+            coming = self.inner.complete(request, conversation)
+            reply = await (self._stalls.guard(replica, request, conversation, coming) if self._pooled else coming)
+        except PolarError as error:
+            if isinstance(fault := await self._judge(error, request), Retryable):
+                self._count_failure(replica, seat, fault)
+            raise fault from None
         finally:
             self._pool.release(self._queue, seat, replica)
         replica.health[self._route.id].answered()
@@ -89,17 +89,19 @@ class Routing(Layer):
             seat.tokens = self._quota.tokens.in_cache(size, request.max_tokens)
         return seat
 
-    async def _ask(self, request: Request, conversation: ConversationState) -> Reply:
-        try:
-            return await self.inner.complete(request, conversation)
-        except ConfigError as fault:
-            raise Unreachable(str(fault)) from None
-        except Rejected as fault:
-            if fault.status == 404 and self._pooled:
-                raise Retryable(str(fault)) from None  # This replica was restarted with another model.
-            if fault.status == 403:
-                await self._monitor.require_access(request.replica)
-            raise
+    async def _judge(self, error: PolarError, request: Request) -> PolarError:
+        """Some errors are the replica's rather than the request's."""
+        match error:
+            case ConfigError():
+                return Unreachable(str(error))
+            case Rejected(status=404) if self._pooled:
+                return Retryable(str(error))  # It was restarted with another model.
+            case Rejected(status=403):
+                try:
+                    await self._monitor.require_access(request.replica)
+                except PolarError as refusal:
+                    return refusal
+        return error
 
     def _count_failure(self, replica: Replica, seat: Seat, fault: Retryable) -> None:
         model = self._route.id
