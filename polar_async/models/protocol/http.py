@@ -1,4 +1,4 @@
-"""The only place that touches aiohttp's client. Its errors are translated here, and keys are kept out of replies."""
+"""Requests to one server. aiohttp's errors are translated here, and keys are kept out of replies."""
 
 import contextlib
 import errno
@@ -16,6 +16,7 @@ from yarl import URL
 from polar_async.errors import ConfigError, Retryable, Throttled
 from polar_async.models.deadline import Deadline, Deadlines
 from polar_async.models.protocol.faults import Oversized, TimedOut, Unreachable, diagnose
+from polar_async.models.protocol.posting import Posted, Poster
 from polar_async.models.protocol.providers import join, public
 from polar_async.models.protocol.wire import Assembler, pack, parse_json
 
@@ -76,6 +77,7 @@ class Host:
         self._timeout_s, self._deadlines = deadlines.timeout_s, deadlines
         self._timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
         self._proxy = _proxy_for(base)
+        self._poster = functools.cache(self._new_poster)
         self.url = functools.cache(functools.partial(join, base))
 
     async def fetch(
@@ -84,11 +86,19 @@ class Host:
         """POST `data`, or GET if there is none. A stream is put together into the body that it stands for."""
         try:
             with Deadline(self._deadlines):
-                async with self._request(url, data) as response:
-                    if assembler and response.status == 200 and response.content_type in _STREAMS:
-                        body = await _assemble(response, assembler())
+                response: Posted | aiohttp.ClientResponse
+                if isinstance(data, bytes) and not self._proxy:
+                    response = await self._poster(url).post(data)
+                else:
+                    response = await self._request(url, data)
+                try:
+                    kind = response.headers.get("Content-Type", "").lower()
+                    if assembler and response.status == 200 and kind.startswith(_STREAMS):
+                        body = await _assemble(response.content, assembler())
                     else:
-                        body = await _read(response)
+                        body = await _read(response.content)
+                finally:
+                    response.release()
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
         return Response(response.status, response.headers, self._scrub(body, complaint=response.status != 200))
@@ -98,11 +108,15 @@ class Host:
         try:
             async with self._request(url, None, self._timeout_s) as response:
                 if response.status != 200:
-                    raise diagnose(response.status, response.headers, self._scrub(await _read(response), True))
-                async for line in _lines(response):
+                    raise diagnose(response.status, response.headers, self._scrub(await _read(response.content), True))
+                async for line in _lines(response.content):
                     yield self._scrub(line)
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
+
+    def _new_poster(self, url: URL) -> Poster:
+        assert self._session.connector
+        return Poster(self._session.connector, url, self._json_headers, self._timeout)
 
     def _request(
         self, url: URL, data: bytes | aiohttp.FormData | None, total_s: float | None = None
@@ -143,17 +157,17 @@ class Host:
         return Retryable(f"the connection broke ({type(error).__name__})", maybe_billed=True)
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
+async def _read(content: aiohttp.StreamReader) -> bytes:
     chunks, size = [], 0
-    while not response.content.at_eof():
-        chunks.append(chunk := await response.content.readany())
+    while not content.at_eof():
+        chunks.append(chunk := await content.readany())
         _limit(size := size + len(chunk))
     return b"".join(chunks)
 
 
-async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
     rest = bytearray()
-    async for chunk in response.content.iter_any():
+    async for chunk in content.iter_any():
         first, *later = chunk.split(b"\n")
         rest += first
         _limit(len(rest))
@@ -163,9 +177,9 @@ async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     yield bytes(rest)
 
 
-async def _assemble(response: aiohttp.ClientResponse, assembler: Assembler) -> bytes:
+async def _assemble(content: aiohttp.StreamReader, assembler: Assembler) -> bytes:
     size = 0
-    async for line in _lines(response):
+    async for line in _lines(content):
         if (size := size + len(line) + 1) > MAX_STREAM_BYTES:
             raise Oversized(f"the streamed reply is over {MAX_STREAM_BYTES >> 20} MB")
         event = line.removeprefix(b"data:").strip()
