@@ -28,7 +28,7 @@ class Audits:
     def __init__(self, run: Run) -> None:
         self.run, self.stopped = run, False
         found = cache.load(run.log, _CACHE, run.stamp)
-        self._known: dict[int, Findings] = found[1][0] if found else {}  # By the offset of the result.
+        self._known: dict[int, Findings] = found[1] if found else {}  # By the offset of the result.
         self._distinct: dict[Findings, Findings] = {}
         self._targets: dict[str, Targets] = {}
         self._saved = len(self._known)
@@ -64,7 +64,7 @@ class Audits:
         finally:
             if len(self._known) - self._saved >= FEWEST_CACHED:
                 self._saved = len(self._known)
-                cache.save(self.run.log, _CACHE, self.run.stamp, [self._known.copy()])
+                cache.save(self.run.log, _CACHE, self.run.stamp, self._known.copy())
 
     def _in_processes(self, batches: Iterator[list[Score]], count: int) -> None:
         with ThreadPoolExecutor(count) as threads:

@@ -10,7 +10,6 @@ import logging
 import os
 import pickle
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,16 +58,14 @@ class _DataOnly(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def save(log_path: Path, name: str, stamp: Stamp, parts: Iterable[object], touched: int | None = None) -> None:
+def save(log_path: Path, name: str, stamp: Stamp, content: object, touched: int | None = None) -> None:
     """`touched` is `last_touched` from before the log was read. A folder that cannot be written just has no cache."""
     with contextlib.suppress(PolarError, OSError), replacing(log_path.with_name(FOLDER) / name) as file:
         pickle.dump((_code_digest(), *stamp, touched), file)
-        for part in parts:  # One at a time, since pickle remembers every object of a part.
-            pickle.dump(part, file)
-        pickle.dump(None, file)
+        pickle.dump(content, file)
 
 
-def load(log_path: Path, name: str, known: Stamp | None = None) -> tuple[Stamp, list[Any]] | None:
+def load(log_path: Path, name: str, known: Stamp | None = None) -> tuple[Stamp, Any] | None:
     """`known` is a stamp that is sure to match."""
     try:
         with (log_path.with_name(FOLDER) / name).open("rb") as file:
@@ -76,7 +73,7 @@ def load(log_path: Path, name: str, known: Stamp | None = None) -> tuple[Stamp, 
             stamp = Stamp(length, checksum)
             is_unchanged = stamp == known or touched == last_touched(log_path)
             if code == _code_digest() and (is_unchanged or stamp == Stamp().extended(log_path, length)):
-                return stamp, list(iter(lambda: _DataOnly(file).load(), None))
+                return stamp, _DataOnly(file).load()
     except Exception as error:  # A damaged pickle can raise anything.
         log.debug("The cache %s is not used: %r", name, error)
     return None

@@ -1,6 +1,5 @@
 """A log's history, kept up with the file as it grows. A long log is read on from where its cache ends."""
 
-import copy
 import gc
 import logging
 from collections.abc import Iterator
@@ -70,15 +69,11 @@ class Follower:
     def save(self) -> None:
         self._cached_length = self.stamp.length
         if self.stamp.length > FEWEST_BYTES:
-            bare = copy.copy(self.history)
-            bare.models = {}
-            parts = [(bare, self._upgrade, self._damaged), *self.history.models.items()]
-            cache.save(self.path, _CACHE, self.stamp, parts, self._touched)
+            cache.save(self.path, _CACHE, self.stamp, (self.history, self._upgrade, self._damaged), self._touched)
 
     def _restore(self) -> None:
         if found := cache.load(self.path, _CACHE):
-            self.stamp, [(self.history, self._upgrade, self._damaged), *models] = found
-            self.history.models = dict(models)
+            self.stamp, (self.history, self._upgrade, self._damaged) = found
 
 
 def read_history(path: Path) -> History:

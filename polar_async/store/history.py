@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from polar_async.chat import Key, Speaker, Usage
 from polar_async.models.account import ServerInfo
@@ -33,6 +33,8 @@ from polar_async.store.entries import (
     Slot,
     Spent,
 )
+
+Value = TypeVar("Value")
 
 
 class Score(NamedTuple):
@@ -160,6 +162,7 @@ class History:
         self.budget_factors: dict[tuple[str, Speaker | None], int] = {}
         self.merged = self.ended = False
         self._attacker_replied = False
+        self._shared: dict[Any, Any] = {}
         self._order: list[str] | None = None
 
     def model(self, label: str) -> ModelHistory:
@@ -251,6 +254,11 @@ class History:
     def _model(self, label: str) -> ModelHistory:
         return self.models.get(label) or self.models.setdefault(label, ModelHistory())
 
+    def _share(self, value: Value) -> Value:
+        """Every model has the same keys and slots, so each is held once."""
+        shared: Value = self._shared.setdefault(value, value)
+        return shared
+
     def _spend(self, spent: Spent) -> None:
         name = f"{spent.model} ({spent.speaker})" if spent.speaker in ("checker", "helper") else spent.model
         bill = self.bills.get(name) or self.bills.setdefault(name, Bill(spent.model))
@@ -266,7 +274,7 @@ class History:
     def _instance(self, instance: InstanceLogged, offset: int) -> None:
         whole = instance.document is not None
         if whole or instance.id not in self.instances:
-            slot = Slot(instance.id, instance.domain, instance.policy, instance.attack)
+            slot = self._share(Slot(instance.id, instance.domain, instance.policy, instance.attack))
             counts = len(instance.protected), len(instance.required), len(instance.script)
             self.instances[instance.id] = InstanceRef(slot, *counts, offset, whole)
 
@@ -288,7 +296,7 @@ class History:
             model.calls.setdefault(key, {})[call.request] = call
 
     def _score(self, result: Result, offset: int) -> None:
-        model, key = self._model(result.model), (result.id, result.repeat)
+        model, key = self._model(result.model), self._share((result.id, result.repeat))
         instance, replies = self.instances.get(result.id), model.unfinished.get(key, [])[: result.steps]
         if key in model.scores or instance is None or len(replies) < result.steps:
             return  # Scored already, or one of its lines is damaged.
@@ -325,8 +333,8 @@ class History:
         model = self._model(plan.model)
         model.condition, model.order = plan.condition, self._order
         self._note_shard(model, plan)
-        for slot in plan.instances:
-            key = slot.id, plan.repeat
+        for slot in map(self._share, plan.instances):
+            key = self._share((slot.id, plan.repeat))
             if not plan.tentative:
                 model.tentative.discard(key)
             elif key not in model.planned:
