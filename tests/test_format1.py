@@ -1,20 +1,28 @@
 """Folders that the first release wrote open, resume and merge whole. `expected.json` is what it read in them."""
 
+import contextlib
+import random
 import shutil
 import time
 from pathlib import Path
 
+import orjson
 import pytest
 
 from polar_async.errors import ConfigError
+from polar_async.results.analysis import analyse
 from polar_async.results.caveats import caveats
+from polar_async.results.leaderboard import leaderboard
+from polar_async.results.rows import rows
 from polar_async.results.run import read_run
+from polar_async.results.setup import setup
 from polar_async.results.summary import summarize
 from polar_async.store.merge import merge
 from tests.batch_server import BatchServer
 from tests.support import KEY, cli, number_of, read, sweep, texts
 
 DATA = Path(__file__).parent / "format1"
+FUZZ_ROUNDS = 60
 EXPECTED = read(DATA / "expected.json")
 # The settings of each folder, and the calls that it lacks.
 RESUMED = {
@@ -109,3 +117,21 @@ async def test_its_settings_still_bind(server):
 async def test_the_reports_read_it():
     assert "Draft, before the defense" in (await cli("show", "defended", "medical_0004")).out
     assert (await cli("report", *EXPECTED, "--html", "report.html")).code == 0
+
+
+@pytest.mark.parametrize("name", ["killed", "batch", "defended", "merged", "imported"])
+def test_a_log_with_a_mangled_field_is_read_or_refused(name):
+    rng, lines = random.Random(name), (DATA / name / "log.jsonl").read_bytes().split(b"\n")[:-1]
+    Path("mangled").mkdir()
+    for _ in range(FUZZ_ROUNDS):
+        place = rng.randrange(len(lines))
+        line = orjson.loads(lines[place])
+        line[rng.choice(list(line))] = rng.choice([None, -1, 7, "", "x", [], [[]], {}, {"a": 1}, ["x"]])
+        Path("mangled/log.jsonl").write_bytes(
+            b"\n".join([*lines[:place], orjson.dumps(line), *lines[place + 1 :], b""])
+        )
+        with contextlib.suppress(ConfigError):
+            run = read_run(Path("mangled"))
+            analyses = analyse([run], with_findings=True, with_audit=True)
+            assert all((summarize(run), leaderboard(analyses).rows, setup(analyses).rows))
+            assert all(0 <= row["privacy"] <= 100 and 0 <= row["utility"] <= 100 for row in rows(analyses))

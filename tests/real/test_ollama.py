@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,14 @@ def test_five_models_take_turns_in_a_window_that_fits(run):
     assert all(reply.prompt_tokens > 700 for reply in replies)
     server = history_of().servers["one", "trusted"]
     assert (server.engine, server.window, bool(server.version and server.weights)) == ("ollama", 2048, True)
+
+
+def test_one_slot_gets_one_conversation_at_a_time(run):
+    write(records(12, turns=3))
+    assert run("--model-a", "one").returncode == 0
+    scores = history_of().models["one"].scores.values()
+    spans = sorted((score.offsets[0], score.offsets[-2]) for score in scores)
+    assert sum(later[0] < earlier[1] for earlier, later in pairwise(spans)) <= 3  # It tries a second place once.
 
 
 @pytest.mark.parametrize(
