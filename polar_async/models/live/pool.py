@@ -74,7 +74,8 @@ class Pool:
             self.move(queue, seat)
         if (replica := seat.replica) and queue.can_use(replica):
             is_first = not self._waiting or not any(other.returning[replica] for other in self._queues)
-            if not is_first or self._free(replica) <= 0:
+            # In a slot, taking turns would have two conversations evict each other at every turn.
+            if not (is_first or replica.slots) or self._free(replica) <= 0:
                 return await self._wait(queue, seat, queue.returning[replica])
         else:
             replica = min(self._open_to_new(queue), key=self._fullness, default=None)

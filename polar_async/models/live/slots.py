@@ -8,7 +8,7 @@ import math
 
 WAITED = 0.25
 """Of the usual time of work."""
-FIRST_REST = 25
+FIRST_REST = 60
 """Replies, until one more place is tried again. It doubles each time."""
 
 
