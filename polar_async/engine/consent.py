@@ -11,7 +11,7 @@ from polar_async.store.folder import RUNS
 from polar_async.store.follower import read_history
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME
-from polar_async.store.reading import ended_complete, read_lines
+from polar_async.store.reading import ended_complete, first_entry
 
 ASK_ABOVE = 1000
 
@@ -65,7 +65,7 @@ def _require_consent(config: RunConfig, paid_conversations: int, estimate: Calla
 def refuse_second_start(experiment: Experiment, conditions: Mapping[str, Condition], shard: str | None) -> None:
     """Rerunning a crashed command without --out would pay for everything again."""
     for path in sorted(RUNS.glob(f"*/{LOG_NAME}"), reverse=True):
-        first = next((entry for line in read_lines(path) for entry in line.entries or ()), None)
+        first = first_entry(path)
         if (
             not isinstance(first, Launch)
             or (first.experiment, first.shard) != (experiment, shard)

@@ -12,7 +12,7 @@ from polar_async.store import cache
 from polar_async.store.cache import Stamp
 from polar_async.store.format1 import Upgrade
 from polar_async.store.history import History
-from polar_async.store.reading import read_lines
+from polar_async.store.reading import first_entry, read_lines
 
 # A log is cached again once this much, and this share of it, would have to be read.
 FEWEST_BYTES, LEAST_SHARE = 16 << 20, 0.04
@@ -55,7 +55,7 @@ class Follower:
 
     def is_current(self) -> bool:
         """False if the file has been cut, or replaced by another run's."""
-        first = next((entry for line in read_lines(self.path) for entry in line.entries or ()), None)
+        first = first_entry(self.path)
         return self.path.stat().st_size >= self.stamp.length and [first] == self.history.launches[:1]
 
     def appended(self, stamp: Stamp, at_rest: bool) -> None:

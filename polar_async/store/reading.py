@@ -64,6 +64,10 @@ def read_lines(path: Path, end: int = 0, upgrade: Upgrade | None = None) -> Iter
                 return  # Its writer may be in the middle of it.
 
 
+def first_entry(path: Path) -> Entry | None:
+    return next((entry for line in read_lines(path) for entry in line.entries or ()), None)
+
+
 def ended_complete(path: Path) -> bool:
     """Whether the last launch finished all that it planned. Only the log's last line is read."""
     with reading(path) as file:
