@@ -1,14 +1,17 @@
 """Learnt concurrency, on a fake clock."""
 
 import asyncio
+import itertools
 import statistics
 
 import pytest
 from aiohttp import web
 
+from polar_async.engine.job import Item
 from polar_async.models.live.cache import CacheLedger
 from polar_async.models.live.metrics import read_gauges
 from polar_async.models.live.slots import Slots
+from polar_async.sweep.tail import longest_first_in_tail
 from tests.timed import Gpu, play, share_of_full_speed
 
 pytestmark = pytest.mark.usefixtures("real_pauses")
@@ -109,16 +112,52 @@ def test_open_conversations_fill_the_cache_and_no_more(settings):
     assert 11_000 < statistics.median(gpu.loads) < 16_000
 
 
-def test_idle_conversations_keep_their_room_unless_they_would_starve_the_server():
+def ledger_after(idle, ended):
+    """One conversation runs. Each takes a twentieth of the cache."""
     ledger = CacheLedger()
-    ledger.size = 1000
-    for conversation in range(9):
+    ledger.size = 2000
+    ledger.use("running", 100)
+    for conversation in range(idle + ended):
         ledger.use(conversation, 100)
-    rooms = []
-    for conversation in range(7):
         ledger.rest(conversation)
-        rooms.append(ledger.room())
-    assert rooms == [0, 0, 0, 0, 0, 6, 7]
+        if conversation >= idle:
+            ledger.close(conversation)
+    return ledger
+
+
+@pytest.mark.parametrize(
+    ("idle", "ended", "room"),
+    [
+        pytest.param(0, 8, 18, id="ended conversations alone need no room"),
+        pytest.param(3, 0, 15, id="idle ones do"),
+        pytest.param(3, 5, 10, id="and so do those that would push them out"),
+        pytest.param(1, 10, 14, id="but one straggler holds up few"),
+        pytest.param(6, 10, 7, id="and some always run"),
+        pytest.param(6, 13, 16, id="nothing is kept for those who are lost anyway"),
+        pytest.param(6, 200, 18, id="or have been evicted"),
+    ],
+)
+def test_room_beside_idle_conversations(idle, ended, room):
+    assert ledger_after(idle, ended).room() == room
+
+
+def test_room_comes_back_when_idle_conversations_end():
+    ledger = ledger_after(3, 5)
+    for conversation in range(3):
+        ledger.use(conversation, 100)
+        ledger.rest(conversation)
+        ledger.close(conversation)
+    assert ledger.room() == 18
+
+
+@pytest.mark.parametrize(("count", "fair"), [(0, 0), (400, 200), (4000, 3000)])
+def test_the_tail_starts_adaptive_conversations_early_and_ends_on_short_ones(count, fair):
+    items = [Item((str(number), 1), number % 5 == 0) for number in range(count)]
+    order = longest_first_in_tail(items, lambda item: 1 + int(item.key[0]) % 6)
+    assert (sorted(order), order[:fair]) == (sorted(items), items[:fair])
+    assert not any(item.needs_attacker for item in order[fair + (count - fair) * 3 // 5 :])
+    assert not any(one.needs_attacker and two.needs_attacker for one, two in itertools.pairwise(order))
+    assert all(int(item.key[0]) % 6 == 0 for item in order[-20:])
 
 
 def test_a_server_that_another_job_keeps_busy_is_shared():

@@ -13,9 +13,7 @@ from polar_async.store.results import Played, score_batch
 from polar_async.store.transcripts import Transcript
 from polar_async.sweep.plan import Plan
 from polar_async.sweep.stopping import Prefix
-
-# The last quarter runs longest first, so that the sweep does not end on a few long conversations.
-_TAIL_SHARE = 0.25
+from polar_async.sweep.tail import longest_first_in_tail
 
 
 class Evaluation(Job[Played]):
@@ -23,7 +21,7 @@ class Evaluation(Job[Played]):
         self.name, self._plan, self._folder, self._ready = label, plan, folder, ready
         self._settings = plan.experiment, plan.participants[label].condition
         self._rules = {repeat: plan.rules(label, repeat) for repeat in range(1, plan.config.repeats + 1)}
-        self.waiting = deque(Item(key, plan.dataset.entries[key[0]].adaptive) for key in self._in_order(unfinished))
+        self.waiting = deque(self._in_order([Item(key, plan.dataset.entries[key[0]].adaptive) for key in unfinished]))
         self._count, self._privacy, self._utility = 0, 0.0, 0.0
         self._tally(plan.keys)
 
@@ -51,14 +49,13 @@ class Evaluation(Job[Played]):
             return ""
         return f"Privacy {100 * self._privacy / self._count:.1f}, Utility {100 * self._utility / self._count:.1f} "
 
-    def _in_order(self, keys: list[Key]) -> list[Key]:
+    def _in_order(self, items: list[Item]) -> list[Item]:
         entries, max_rounds = self._plan.dataset.entries, self._plan.config.max_rounds
         history = self._folder.history.model(self.name)
         begun = history.unfinished.keys() | history.calls.keys()
-        tail = round(len(keys) * (1 - _TAIL_SHARE))
-        longest_first = sorted(keys[tail:], key=lambda key: entries[key[0]].calls(max_rounds), reverse=True)
+        items = longest_first_in_tail(items, lambda item: entries[item.key[0]].calls(max_rounds))
         # Conversations that an earlier launch began go first: part of them is paid for.
-        return sorted(keys[:tail] + longest_first, key=lambda key: key not in begun)
+        return sorted(items, key=lambda item: item.key not in begun)
 
     def _tally(self, keys: Iterable[Key]) -> None:
         for score in filter(None, map(self._folder.history.model(self.name).scores.get, keys)):
@@ -89,8 +86,8 @@ class EarlyStopping(Evaluation):
         allowed = 0 if self._prefix.enough else self._prefix.allowed
         return bisect.bisect_left(self.waiting, allowed, key=lambda item: self._positions[item.key[0]])
 
-    def _in_order(self, keys: list[Key]) -> list[Key]:
-        return keys
+    def _in_order(self, items: list[Item]) -> list[Item]:
+        return items
 
     def _advance(self) -> None:
         if self._prefix.advance(self._folder.history.model(self.name).scores, self._failed).enough:
