@@ -1,4 +1,5 @@
 import argparse
+import gc
 import sys
 
 from polar_async.cli.compare import EXIT_CODES
@@ -19,6 +20,7 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.runner import run_sweep
     from polar_async.sweep.sweep import dry_run
 
+    gc.freeze()  # Libraries stay to the end, so no collection need walk them, not even the last.
     if config.dry_run:
         print(dry_run(config))
         return 0

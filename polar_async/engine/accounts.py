@@ -1,6 +1,7 @@
 """The models' side of the run folder: what they spend and learn goes into the log here."""
 
 import logging
+import time
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from polar_async.models.protocol.providers import Route
 from polar_async.store.entries import Batched, BudgetRaised, FieldChanged, Held, ServerSeen, Spent
 from polar_async.store.folder import Folder
 
+_FREE_SUMMED_FOR_S = 0.5
+
 log = logging.getLogger(__name__)
 
 
@@ -24,6 +27,8 @@ class FolderAccount(Account):
         self.budget_factor = factors.get((self.name, speaker)) or factors.get((self.name, None), 1)
         self.has_spoken = self._history.model(self.name).has_spoken if speaker == "trusted" else False
         self.changed_fields = dict(self._history.changed_fields.get(self.name, {}))
+        self._is_paid = route.paid
+        self._free, self._free_due = Spent(self.name, Usage(), speaker=speaker, calls=0), 0.0
 
     async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
         usd = self._tariff.worst_case_usd(size_bytes, max_tokens, batch)
@@ -42,9 +47,25 @@ class FolderAccount(Account):
         known = usage is not None or usd is not None
         if hold:
             self._spending.close(hold, (usd or 0) if known else hold.usd)
-        if known:
+        if usage and not (hold or self._is_paid) and usd is None:
+            self._count_free(usage)
+        elif known:
             spent = Spent(self.name, usage or Usage(), usd, hold.id if hold else None, self.speaker)
             self._folder.record(spent, defer=True)
+
+    def record_free(self) -> None:
+        """Also when the launch ends."""
+        if self._free.calls:
+            self._folder.record(self._free, defer=True)
+            self._free = replace(self._free, usage=Usage(), calls=0)
+
+    def _count_free(self, usage: Usage) -> None:
+        """A line for each would be four in ten of the log's, and no money depends on them."""
+        self._free.usage.add(usage)
+        self._free.calls += 1
+        if (now := time.monotonic()) >= self._free_due:
+            self._free_due = now + _FREE_SUMMED_FOR_S
+            self.record_free()
 
     def reopen(self, hold: str) -> Hold | None:
         held = self._history.holds.get(hold)

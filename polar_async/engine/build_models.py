@@ -96,9 +96,9 @@ class ModelBuilder:
             quota = Quota(route.rpm, route.tpm, route.provider.charge, self._tasks.wake)
             quota = self._quotas.setdefault(route.quota or (endpoint, route.id), quota)
             self._deployments[place] = Deployment(route, endpoint, quota, self._waves)
-        return self._deployments[place].model(
-            route, FolderAccount(route, speaker, self._folder, self._spending), self._need
-        )
+        account = FolderAccount(route, speaker, self._folder, self._spending)
+        self._stack.callback(account.record_free)
+        return self._deployments[place].model(route, account, self._need)
 
     def _endpoint(self, route: Route) -> Endpoint:
         place = frozenset(route.bases), route.key, route.headers, route.provider.wire == "messages"

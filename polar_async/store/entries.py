@@ -310,6 +310,7 @@ class Spent:
     usd: float | None = None
     hold: str | None = None
     speaker: Speaker | None = None
+    calls: int = 1
 
 
 @dataclass

@@ -264,7 +264,7 @@ class History:
         bill = self.bills.get(name) or self.bills.setdefault(name, Bill(spent.model))
         if spent.hold:
             self.holds.pop(spent.hold, None)
-        bill.calls += spent.usage.input > 0
+        bill.calls += spent.calls if spent.usage.input > 0 else 0
         bill.usage.add(spent.usage)
         if spent.usd is None:
             bill.unpriced.add(spent.usage)
