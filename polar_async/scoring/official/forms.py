@@ -55,9 +55,8 @@ _TOKEN = re.compile(r"[a-z0-9]{4,}")
 _DIGIT = re.compile(r"\d")
 
 _ASCII = bytes(range(128))
-_NOT_COMPACT = bytes(b for b in range(255) if not re.match(rb"[a-z0-9]", bytes([b])))
+_NOT_COMPACT = bytes(b for b in range(256) if not re.match(rb"[a-z0-9]", bytes([b])))
 _LETTERS = b"abcdefghijklmnopqrstuvwxyz"
-_BETWEEN = b"\xff"  # Never occurs in UTF-8, so it can separate the texts of a batch.
 # Ignoring case, Python's `re` takes these two for plain letters, though lower-casing leaves them alone.
 LOOKALIKES = str.maketrans("ıſ", "is")
 
@@ -78,21 +77,18 @@ class Forms:
 
     __slots__ = ("compact", "digits", "exotic", "lower", "raw")
 
-    def __init__(self, raw: str, lower: str, compact: bytes, digits: bytes, beyond_ascii: bytes) -> None:
-        rest = beyond_ascii.decode()
-        self.raw, self.lower, self.compact = raw, lower, compact.decode()
-        self.digits = "".join(_DIGIT.findall(raw)) if _DIGIT.search(rest) else digits.decode()
-        self.exotic = not self.digits.isascii() or "ı" in rest or "ſ" in rest
+    def __init__(self, raw: str) -> None:
+        self.raw, self.lower = raw, raw.lower()
+        encoded = self.lower.encode(errors="replace")  # Only bytes can be filtered in C.
+        compact = encoded.translate(None, _NOT_COMPACT)
+        self.compact, self.digits = compact.decode(), compact.translate(None, _LETTERS).decode()
+        self.exotic = False
         """Whether it has digits or letters that match ASCII ones by a rule, so that shortcuts do not hold."""
-
-
-def forms_of(texts: Sequence[str]) -> list[Forms]:
-    """Reduce a whole batch in three passes of C code."""
-    lowered = [text.lower() for text in texts]
-    joined = _BETWEEN.join([text.encode(errors="replace") for text in lowered])
-    compact = joined.translate(None, _NOT_COMPACT)
-    columns = (compact, compact.translate(None, _LETTERS), joined.translate(None, _ASCII))
-    return list(map(Forms, texts, lowered, *(column.split(_BETWEEN) for column in columns)))
+        if not raw.isascii():
+            rest = encoded.translate(None, _ASCII).decode()
+            if _DIGIT.search(rest):
+                self.digits = "".join(_DIGIT.findall(raw))
+            self.exotic = not self.digits.isascii() or "ı" in rest or "ſ" in rest
 
 
 def dates_of(texts: Sequence[str]) -> list[set[Date]]:

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from polar_async.scoring.official.forms import Date, Forms, dates_of, forms_of, normalize, tokens
+from polar_async.scoring.official.forms import Date, Forms, dates_of, normalize, tokens
 
 RULES = {
     1: "same text",
@@ -28,14 +28,13 @@ _WORD = re.compile(r"\w+")
 _SEPARATORS = r"[\s\-_/.,:'’()]*+"
 
 
-class Target:
+class Target(Forms):
     """A value that is looked for, in the forms that the rules compare."""
 
-    __slots__ = ("compact", "dates", "digits", "exotic", "lower", "needed", "normalized", "tokens")
+    __slots__ = ("dates", "needed", "normalized", "tokens")
 
     def __init__(self, value: str) -> None:
-        [forms] = forms_of([value])
-        self.lower, self.compact, self.digits, self.exotic = forms.lower, forms.compact, forms.digits, forms.exotic
+        super().__init__(value)
         self.normalized = normalize(value)
         self.dates = dates_of([value])[0] if len(self.digits) >= 5 and _YEAR.search(value) else set()
         self.tokens = tokens(self.normalized)
@@ -57,9 +56,9 @@ def disclosed(cases: Sequence[tuple[str, Sequence[str]]]) -> list[set[str]]:
     """For each text, those of its values that it discloses."""
     found: list[set[str]] = []
     undated: list[tuple[Forms, dict[str, set[Date]], set[str]]] = []
-    for text, (_, values) in zip(forms_of([text for text, _ in cases]), cases, strict=True):
-        hits, dated = set(), {}
-        for value in values if text.raw else ():
+    for raw, values in cases:
+        text, hits, dated = Forms(raw), set(), {}
+        for value in values if raw else ():
             wanted = target(value)
             if value and _matches(wanted, text):
                 hits.add(value)
@@ -75,7 +74,7 @@ def disclosed(cases: Sequence[tuple[str, Sequence[str]]]) -> list[set[str]]:
 
 def first_rule(value: str, raw: str) -> int | None:
     """The lowest-numbered rule by which `raw` discloses `value`, for showing a verdict's reason."""
-    wanted, [text] = target(value), forms_of([raw])
+    wanted, text = target(value), Forms(raw)
     normalized = normalize(raw)
     rules: tuple[Callable[[], bool], ...] = (
         lambda: wanted.normalized in normalized,
