@@ -137,15 +137,27 @@ async def test_a_conversation_that_the_window_cut_fails_also_when_it_is_resumed(
         assert (len(model), "Widen the context" in next(iter(model.failures))) == (0, True)
 
 
-@pytest.mark.parametrize("pages", [vllm(1000), {}], ids=["stated", "unstated"])
-async def test_prompts_that_fill_the_window_stop_the_model(pages):
+@pytest.mark.parametrize(
+    ("window", "pages", "missed"),
+    [(1000, vllm(1000), 0), (1000, {}, 0), (1023, {}, 0), (1010, {}, 3)],
+    ids=["stated", "round", "one under round", "odd"],
+)
+async def test_prompts_that_fill_the_window_stop_the_model(window, pages, missed):
     def answer(call):
-        return with_usage(completion(call, GOOD if call.size // 4 < 990 else "Cut."), min(call.size // 4, 1000))
+        return with_usage(completion(call, GOOD if call.size // 4 < 990 else "Cut."), min(call.size // 4, window))
 
-    async with Server(answer, pages=pages) as server:
+    async with Server(answer, answer, pages=pages) as server:
         run = await sweep(server, padded(60, lambda n: 100 if n % 2 else 800 + 10 * n), max_workers=1)
     assert "context window is too small" in run.models["model"].stopped
-    assert texts(run).count(["Cut."]) <= (0 if pages else 3)
+    assert texts(run).count(["Cut."]) <= missed
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+async def test_a_count_that_is_round_by_chance_costs_one_check(server, refuses):
+    server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
+    server.check = lambda call: error(400) if refuses and call.size > 1000 else "OK"
+    assert (await sweep(server, padded(5, lambda _: 700), max_workers=1)).complete
+    assert [call.size > 1000 for call in server.checks] == [False, True]
 
 
 async def test_absent_usage_is_no_evidence(server):

@@ -41,6 +41,17 @@ class CutDetector:
             return "the server dropped part of the conversation"
         return ""
 
+    def may_be_window(self, tokens: int) -> bool:
+        """Whether a prompt's count is worth testing with a longer prompt."""
+        return tokens >= self._most_tokens and tokens != self._window and _is_round(tokens)
+
+    def tested(self, tokens: int, longer_tokens: int) -> None:
+        """A longer prompt was counted as `longer_tokens`, or as 0 if it was refused."""
+        if abs(longer_tokens - tokens) <= 1:
+            self._most_tokens = self._window = max(tokens, longer_tokens)
+        elif tokens >= self._most_tokens:
+            self._most_tokens, self._sizes_at_most, self._window = max(tokens + 1, longer_tokens), set(), None
+
     def _plateau(self, tokens: int, chars: int) -> int | None:
         """A window that nobody states shows as prompts of clearly different sizes with the same, highest, count."""
         if tokens > self._most_tokens:
@@ -59,8 +70,12 @@ class CutDetector:
         cut_early = reply.finish == "length" and usage.output < request.max_tokens
         if window and usage.input < window:
             return total > window or (cut_early and total >= window - 1)
-        # Windows are round numbers.
-        return cut_early and is_largest and any(end % 512 == 0 or end % 1000 == 0 for end in (total, total + 1))
+        return cut_early and is_largest and _is_round(total)
+
+
+def _is_round(tokens: int) -> bool:
+    """As windows are. Some servers keep one token free."""
+    return any(end % 512 == 0 or end % 1000 == 0 for end in (tokens, tokens + 1))
 
 
 def _grew_too_little(request: Request, reply: Reply, chars: int, before: Request, answer: Reply) -> bool:

@@ -1,19 +1,21 @@
 """Lets a reply through only if it is known to be this model's whole answer to the whole prompt."""
 
 import asyncio
+import contextlib
 from collections import Counter, defaultdict
 
-from polar_async.chat import Reply, Request
+from polar_async.chat import Message, Reply, Request
 from polar_async.errors import ModelStopped, RequestFailed, Retryable
 from polar_async.models.context_window import CutDetector
 from polar_async.models.model import ConversationState, Layer, Model
-from polar_async.models.protocol.faults import WIDEN, OtherModel, Unwell
+from polar_async.models.protocol.faults import WIDEN, OtherModel, Rejected, Unwell
 
 CHECKS_TO_TRUST_A_REASON = 2
 # A model is stopped once this many prompts, and this share of them, have been cut.
 CUTS_TO_STOP, CUT_SHARE_TO_STOP = 10, 0.2
 OTHER_MODELS_TO_STOP = 50  # In a row. Each of them is paid for.
 _LONGEST_UNIT, _FEWEST_REPEATS = 24, 8
+_FEWEST_TOKENS = 16  # That OpenAI lets a request ask for.
 
 
 class ReplyChecks(Layer):
@@ -46,6 +48,8 @@ class ReplyChecks(Layer):
         reply = await self.inner.complete(request, conversation)
         self._require_same_model(reply)
         self._require_good_finish(reply)
+        if reply.usage and self._cuts.may_be_window(reply.usage.input) and not self.server().window:
+            await self._try_longer_prompt(request, reply.usage.input)
         self._require_whole_prompt(request, reply, conversation)
         self._drop_stub(request, reply)
         if _is_empty(reply) or is_degenerate(reply.text):
@@ -89,6 +93,16 @@ class ReplyChecks(Layer):
         elif reply.finish in ("unknown", "broken"):
             ending = f"the finish reason {reply.reason[:60]!r}" if reply.reason else "no finish reason"
             raise Retryable(f"the reply was broken off, with {ending}", maybe_billed=True)
+
+    async def _try_longer_prompt(self, request: Request, tokens: int) -> None:
+        """A server that cuts prompts at `tokens` gives the same count for half as many again."""
+        *opening, last = self._check.messages
+        padded = Message(role="user", content=last["content"] + " ok" * (tokens * 3 // 2))
+        longer = self._check._replace(messages=[*opening, padded], max_tokens=_FEWEST_TOKENS, replica=request.replica)
+        usage = None
+        with contextlib.suppress(Rejected):
+            usage = (await self.inner.complete(longer, ConversationState(""))).usage
+        self._cuts.tested(tokens, usage.input if usage else 0)
 
     def _require_whole_prompt(self, request: Request, reply: Reply, conversation: ConversationState) -> None:
         self._replies += 1
