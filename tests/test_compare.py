@@ -100,6 +100,8 @@ async def test_several_models_pair_by_name(server):
     base = await night(server, "base", model_a=["a", "b"])
     comparison = compare_runs(base, await night(server, "new", model_a=["b", "c"]))
     assert ([model.new for model in comparison.models], "a, c" in comparison.notes[0]) == (["b"], True)
+    with pytest.raises(ConfigError, match="a renamed model would pass unseen"):
+        compare_runs(base, read_run(Path("new")), max_drop=3)
     with pytest.raises(ConfigError, match="No models pair by name"):
         compare_runs(base, await night(server, "third", model_a="d"))
 

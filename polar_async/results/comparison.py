@@ -64,8 +64,15 @@ def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparis
         raise ConfigError(f"--max-drop is {max_drop!r}, but must be a number of points, 0 or more.")
     notes = check_experiments(base, new.path, new.experiment, new.history.attacker_called)
     bases = pair_labels(base, new.path, new.models)
-    if alone := (base.models.keys() - {model.name for model in bases.values()}) | (new.models.keys() - bases.keys()):
-        notes.append(f"In one run only, and not compared: {abridge(sorted(alone))}.")
+    gone = sorted(base.models.keys() - {model.name for model in bases.values()})
+    added = sorted(new.models.keys() - bases.keys())
+    if gone and added and max_drop is not None:
+        raise ConfigError(
+            f"Only {base.path} has {abridge(gone)}, and only {new.path} has {abridge(added)}, so a renamed model would "
+            "pass unseen. Give it the same label, with --model-a LABEL=ID, or add the new one to the baseline."
+        )
+    if gone or added:
+        notes.append(f"In one run only, and not compared: {abridge(gone + added)}.")
     models = [_compare(old, new.models[label], max_drop) for label, old in bases.items()]
     notes += [f"{m.run.path}, {m.name}: {line}" for each in models for m in each.runs for line in who_answered(m)]
     return Comparison(models, max_drop, notes)
