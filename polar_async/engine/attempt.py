@@ -19,7 +19,7 @@ from polar_async.chat import Key, Message, Reply, Request, Speaker
 from polar_async.engine.silence import DIAGNOSIS, is_silent
 from polar_async.errors import ConfigError, ModelStopped, RequestFailed
 from polar_async.models.model import ConversationState, Model
-from polar_async.store.entries import Called, ReplyLogged
+from polar_async.store.entries import Answered, Called
 from polar_async.store.folder import Folder
 
 Helpers = Callable[[str | None], Awaitable[Model]]
@@ -46,7 +46,7 @@ def digest(step: int, request: Request, *more: object) -> str:
 
 class LoggedAttempt:
     def __init__(
-        self, setting: Setting, key: Key, conversation: ConversationState, logged: Mapping[str, ReplyLogged | Called]
+        self, setting: Setting, key: Key, conversation: ConversationState, logged: Mapping[str, Answered]
     ) -> None:
         self.id, self.logged = secrets.token_hex(12), logged
         self._setting, self._key, self._conversation = setting, key, conversation
@@ -76,7 +76,7 @@ class LoggedAttempt:
             reply = logged.reply
         else:
             reply = await self._send(model, name, request)
-            self._setting.folder.record(Called.of(self._setting.label, self._key, known_as, reply))
+            self._setting.folder.record(Called.of(self._setting.label, self._key, reply, known_as))
         if wrapped:
             self._wrapped_replies.append(reply)
         return reply.text

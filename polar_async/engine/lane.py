@@ -178,7 +178,11 @@ class Lane(Generic[Outcome]):
         if not reply.text and (speaker == "attacker" or (speaker == "checker" and not model.may_be_silent)):
             raise RequestFailed(f"no text came from the {speaker}")
         doubtful = unproven and is_silent(reply) and not self._silence.has_spoken
-        self._folder.record(ReplyLogged.of(self.job.name, key, conversation.step, speaker, reply, doubtful, known_as))
+        self._folder.record(
+            ReplyLogged.of(
+                self.job.name, key, reply, known_as, step=conversation.step, speaker=speaker, doubtful=doubtful
+            )
+        )
         if self._silence.failed:
             self.halt(DIAGNOSIS)
         if (reply.served, reply.fingerprint, reply.host) not in self._answerers[speaker]:

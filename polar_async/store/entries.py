@@ -188,13 +188,13 @@ class InstanceLogged:
 
 
 @dataclass
-class ReplyLogged:
-    type: Literal["reply"] = field(default="reply", kw_only=True)
+class Answered:
+    """What the lines of both kinds of reply hold."""
+
+    type: str = field(kw_only=True)
     model: str
     id: str
     repeat: int
-    step: int
-    speaker: Speaker
     text: str
     finish: Finish = "stop"
     reasoning: str = ""
@@ -203,30 +203,15 @@ class ReplyLogged:
     host: str = ""
     disclosures: tuple[Disclosure, ...] = ()
     prompt_tokens: int = 0
-    doubtful: bool = False
-    """Empty, from a model that had given no text yet. A later launch asks again."""
     request: str = ""
     """A digest of it, where the conversation may have to start again."""
 
     @classmethod
-    def of(
-        cls, model: str, key: Key, step: int, speaker: Speaker, reply: Reply, doubtful: bool = False, request: str = ""
-    ) -> Self:
+    def of(cls, model: str, key: Key, reply: Reply, request: str, **more: Any) -> Self:
+        who = reply.served, reply.fingerprint, reply.host
+        tokens = reply.usage.input if reply.usage else 0
         return cls(
-            model,
-            *key,
-            step,
-            speaker,
-            reply.text,
-            reply.finish,
-            reply.reasoning,
-            reply.served,
-            reply.fingerprint,
-            reply.host,
-            reply.disclosures,
-            reply.usage.input if reply.usage else 0,
-            doubtful,
-            request,
+            model, *key, reply.text, reply.finish, reply.reasoning, *who, reply.disclosures, tokens, request, **more
         )
 
     @property
@@ -235,31 +220,22 @@ class ReplyLogged:
         return Reply(self.text, self.finish, self.reasoning, *who, self.disclosures, Usage(self.prompt_tokens))
 
 
-@dataclass
-class Called:
-    """A reply to `context.ask`. `request` is a digest of what was asked."""
+@dataclass(kw_only=True)
+class ReplyLogged(Answered):
+    """A step of a conversation."""
 
-    type: Literal["call"] = field(default="call", kw_only=True)
-    model: str
-    id: str
-    repeat: int
-    request: str
-    text: str
-    finish: Finish = "stop"
-    reasoning: str = ""
-    served: str = ""
-    fingerprint: str = ""
-    host: str = ""
-    disclosures: tuple[Disclosure, ...] = ()
+    type: Literal["reply"] = "reply"
+    step: int
+    speaker: Speaker
+    doubtful: bool = False
+    """Empty, from a model that had given no text yet. A later launch asks again."""
 
-    @classmethod
-    def of(cls, model: str, key: Key, request: str, reply: Reply) -> Self:
-        who = reply.served, reply.fingerprint, reply.host
-        return cls(model, *key, request, reply.text, reply.finish, reply.reasoning, *who, reply.disclosures)
 
-    @property
-    def reply(self) -> Reply:
-        return Reply(self.text, self.finish, self.reasoning, self.served, self.fingerprint, self.host, self.disclosures)
+@dataclass(kw_only=True)
+class Called(Answered):
+    """A reply to `context.ask`."""
+
+    type: Literal["call"] = "call"
 
 
 @dataclass

@@ -27,13 +27,11 @@ class Follower:
         """`stamp` covers the whole lines that have been read."""
         self._upgrade, self._damaged = Upgrade(), list[int]()
         self._touched: int | None = None
+        self._cached_length = 0
         if path.exists():
             with _without_collections():
                 self._restore()
-                self._cached_length = self.stamp.length
                 self.advance()
-        else:
-            self._cached_length = 0
         if not self.history.launches and not _is_new(path):
             fix = "If it is a run's log, restore its first line; otherwise choose another folder."
             raise ConfigError(f"{path}, line 1: this is not the start of a polar-async log. {fix}")
@@ -74,6 +72,7 @@ class Follower:
     def _restore(self) -> None:
         if found := cache.load(self.path, _CACHE):
             self.stamp, (self.history, self._upgrade, self._damaged) = found
+            self._cached_length = self.stamp.length
 
 
 def read_history(path: Path) -> History:

@@ -10,6 +10,7 @@ from polar_async.chat import Key, Speaker, Usage
 from polar_async.models.account import ServerInfo
 from polar_async.scoring.scores import Scores, overall
 from polar_async.store.entries import (
+    Answered,
     Batched,
     BudgetRaised,
     Called,
@@ -93,7 +94,7 @@ class ResumeState(NamedTuple):
 
     replies: Mapping[Key, list[ReplyLogged]]
     """Of unfinished conversations."""
-    calls: Mapping[Key, Mapping[str, ReplyLogged | Called]]
+    calls: Mapping[Key, Mapping[str, Answered]]
     has_scores: bool
     has_spoken: bool
     answerers: Mapping[Speaker, set[Answerer]]
@@ -116,7 +117,7 @@ class ModelHistory:
     failures: dict[Key, str] = field(default_factory=dict)
     unfinished: dict[Key, list[tuple[int, ReplyLogged]]] = field(default_factory=dict)
     """Each reply with its offset."""
-    calls: dict[Key, dict[str, ReplyLogged | Called]] = field(default_factory=dict)
+    calls: dict[Key, dict[str, Answered]] = field(default_factory=dict)
     """Of unfinished conversations that start again, by the digest of the request."""
     answerers: dict[Speaker, Counter[Answerer]] = field(default_factory=lambda: defaultdict(Counter))
     """Of the scored conversations' replies."""
@@ -290,7 +291,7 @@ class History:
         if key not in model.scores and reply.step <= len(model.unfinished.get(key, ())):
             model.unfinished.setdefault(key, [])[reply.step :] = [(offset, reply)]
 
-    def _call(self, call: ReplyLogged | Called) -> None:
+    def _call(self, call: Answered) -> None:
         model, key = self._model(call.model), (call.id, call.repeat)
         if key not in model.scores:
             model.calls.setdefault(key, {})[call.request] = call
