@@ -166,6 +166,29 @@ def test_the_pace_returns_after_a_gateways_cool_down():
     assert server.answered / 10 / (took_s - 30) > 0.85
 
 
+class Gateway(Limited):
+    """As LiteLLM: once the provider has refused a few requests, it refuses all of them for a while."""
+
+    def __init__(self, per_minute, allowed, cool_s):
+        super().__init__(per_minute)
+        self.allowed, self.cool_s, self.refused_at, self.until = allowed, cool_s, [], 0
+
+    def refusal(self, *call):
+        if now() < self.until:
+            return 429, f"No deployments available for selected model, Try again in {self.cool_s} seconds."
+        if refusal := super().refusal(*call):
+            self.refused_at = [at for at in self.refused_at if at > now() - self.cool_s] + [now()]
+            self.until = now() + self.cool_s * (len(self.refused_at) > self.allowed)
+        return refusal
+
+
+@pytest.mark.parametrize(("allowed", "cool_s", "conversations"), [(6, 30, 1500), (1, 5, 500)])
+def test_a_limit_that_a_gateway_answers_with_cool_downs_is_seldom_tried(allowed, cool_s, conversations):
+    used, rejected = under_quota(Gateway(180, allowed, cool_s), conversations)
+    assert used > 0.8
+    assert rejected < 0.05
+
+
 @pytest.mark.parametrize(("reset", "per_minute"), [("2m59.56s", None), ("125ms", 14_400)])
 def test_a_daily_limit_is_not_read_as_a_minutes(reset, per_minute):
     quota, prefix = Quota(None, None, "used", lambda: None), "x-ratelimit"

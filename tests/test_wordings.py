@@ -43,6 +43,9 @@ ERRORS = {
         (403, said("Input was flagged", metadata={"reasons": ["harassment"], "flagged_input": "insufficient_quota"})),
     ],
     faults.RanOut: [(400, said("Could not finish the message because max_tokens was reached."))],
+    faults.CoolingDown: [
+        (429, said("No deployments available for selected model, Try again in 30 seconds.")),
+    ],
     faults.QueueFull: [
         (503, said("The engine is currently busy and cannot accept new requests.")),
         (503, said("The request queue is full.")),

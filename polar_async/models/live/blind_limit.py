@@ -8,6 +8,8 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+from polar_async.models.live.cool_down import CoolDownCeiling
+
 REPLIES_PER_PLACE = 45
 STRAY_AFTER = 30
 """A refusal after this many replies without one changes nothing."""
@@ -35,11 +37,13 @@ class Ticket(NamedTuple):
 
 
 class _MeanLoad:
-    def __init__(self) -> None:
+    def __init__(self, since: float | None = None) -> None:
         self._out_s = self._span_s = 0.0
-        self._until: float | None = None
+        self._until = since
 
     def add(self, load: int, now: float, latency_s: float) -> None:
+        if self._until and now < self._until:
+            return
         elapsed_s, self._until = now - (self._until or now), now
         kept = 1 / (1 + elapsed_s / (MEMORY_S + latency_s))
         self._out_s, self._span_s = self._out_s * kept + load * elapsed_s, self._span_s * kept + elapsed_s
@@ -84,6 +88,7 @@ class BlindLimit:
         self._streak, self._streak_began, self._last_refused = 0, 0.0, -1
         self._refused_at_a_granted_load: deque[bool] = deque(maxlen=8)
         self._mean_load, self._refusals = _MeanLoad(), _Refusals()
+        self._ceiling, self._last_granted_at = CoolDownCeiling(), 0.0
 
     @property
     def paced(self) -> bool:
@@ -131,11 +136,13 @@ class BlindLimit:
         self._replies += 1
         self._latency_s += (now - ticket.sent_at - self._latency_s) / min(self._replies, 300)
         self._most_granted = max(self._most_granted, ticket.load)
+        self._last_granted_at = max(self._last_granted_at, ticket.sent_at)
         self._quiet += 1
         if self.out + 2 > 0.7 * self.window:  # A window that is not used has proved nothing.
             # The longer all goes well, the likelier that the limit has risen.
             boldness = max(1, self._quiet / (self.window / 2 + REPLIES_PER_PLACE)) ** 2
-            self.window += self._place() * min(1, boldness / REPLIES_PER_PLACE)
+            step = self._place() * min(1, boldness / REPLIES_PER_PLACE)
+            self.window = min(self.window + step, self._ceiling.at(now))
 
     def refused(self, ticket: Ticket, now: float) -> None:
         self._leave(now)
@@ -152,12 +159,27 @@ class BlindLimit:
         elif self._refusals.share > FIRST_SIGN:
             self.window = max(1, min(self.window, self.out))
 
+    def cooled_down(self, ticket: Ticket, length_s: float, now: float) -> None:
+        """A gateway refuses everything for a while, since it was refused itself. That says nothing of the rate."""
+        self._leave(now)
+        if ticket.sent_at < self._ceiling.until:
+            return
+        if self._last_granted_at >= self._ceiling.until or self.out:
+            self._ceiling.lower(self.window if self.window < math.inf else self.out + 1, length_s, now)
+            self._refused_at_a_granted_load.append(True)
+            self._shrink(self._ceiling.at(now))
+        else:
+            self._ceiling.prolong(length_s, now)
+        self._streak, self._not_before = 0, self._ceiling.until
+        self._mean_load = _MeanLoad(self._ceiling.until)
+
     def failed(self, now: float) -> None:
         """It ended in some other way, which says nothing of the limit."""
         self._leave(now)
 
     def forget(self) -> None:
         self.window = self._quiet = math.inf
+        self._ceiling = CoolDownCeiling()
 
     def _back_off(self, ticket: Ticket, in_a_row: bool, now: float) -> None:
         if not in_a_row:

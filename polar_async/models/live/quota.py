@@ -11,13 +11,16 @@ from collections.abc import Callable, Mapping
 import anyio
 from aiolimiter import AsyncLimiter
 
-from polar_async.chat import Usage
+from polar_async.chat import Reply, Usage
+from polar_async.errors import PolarError, Throttled
 from polar_async.models.live.blind_limit import BlindLimit, Ticket
+from polar_async.models.protocol.faults import CoolingDown, QueueFull
 from polar_async.models.protocol.providers import Charge
 
 # Providers enforce a minute's limit second by second, so only this much of it may go out at once.
 BURST_S = 0.2
 HEADROOM = 0.997
+LONGEST_COOL_DOWN_S = 300
 _TYPICAL_BYTES, _TYPICAL_MAX_TOKENS = 8000, 1200
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -121,10 +124,12 @@ class Quota:
                 self._wake()
         return None if is_check else self._blind.send(clock())
 
-    def release(self, ticket: Ticket, now: float, answered: bool, refused: bool) -> None:
-        if answered:
+    def release(self, ticket: Ticket, now: float, outcome: Reply | PolarError | None) -> None:
+        if isinstance(outcome, Reply):
             self._blind.answered(ticket, now)
-        elif refused:
+        elif isinstance(outcome, CoolingDown):
+            self._blind.cooled_down(ticket, min(outcome.wait_s or 0, LONGEST_COOL_DOWN_S), now)
+        elif isinstance(outcome, Throttled) and not isinstance(outcome, QueueFull):
             self._blind.refused(ticket, now)
         else:
             self._blind.failed(now)

@@ -4,13 +4,13 @@ import asyncio
 from typing import Any
 
 from polar_async.chat import Reply, Request, Usage
-from polar_async.errors import PolarError, Retryable, Throttled
+from polar_async.errors import PolarError, Retryable
 from polar_async.models.account import Account
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.quota import Quota
 from polar_async.models.model import ConversationState, Sent
 from polar_async.models.protocol.codec import Codec, Dialect
-from polar_async.models.protocol.faults import Oversized, QueueFull
+from polar_async.models.protocol.faults import Oversized
 from polar_async.models.protocol.wire import pack
 
 
@@ -23,7 +23,7 @@ class Sender:
         body, clock = pack(fields), asyncio.get_running_loop().time
         hold = await self._account.reserve(len(body), request.max_tokens)
         reply = usage = sent = ticket = None
-        refused = False
+        fault: PolarError | None = None
         try:
             ticket = await self._quota.admit(len(body), request.max_tokens, request.is_check)
             self._account.commit(hold)
@@ -32,14 +32,14 @@ class Sender:
             usage = reply.usage
             return reply
         except PolarError as error:
-            refused = isinstance(error, Throttled) and not isinstance(error, QueueFull)
+            fault = error
             maybe_billed = isinstance(error, Oversized) or (isinstance(error, Retryable) and error.maybe_billed)
             if hold and not maybe_billed:
                 usage = Usage()
             raise
         finally:
             if ticket:
-                self._quota.release(ticket, clock(), reply is not None, refused)
+                self._quota.release(ticket, clock(), reply or fault)
             if sent:
                 conversation.out.remove(sent)
             self._account.settle(hold, usage, reply.billing if reply else None)

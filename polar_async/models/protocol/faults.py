@@ -24,6 +24,10 @@ class QueueFull(Throttled):
     """This replica is busy, not down."""
 
 
+class CoolingDown(Throttled):
+    """A gateway refuses every request for `wait_s`, since the provider behind it has refused some."""
+
+
 class GatewayTimeout(Retryable):
     """Something on the way gave up on a silent connection."""
 
@@ -109,6 +113,8 @@ def diagnose(status: int, headers: Mapping[str, str], body: bytes, optional: Col
         return KeyRefused(words)
     if status in (429, 503) and says("queue_full", text):
         return QueueFull(words, wait_s=wait_s)
+    if status == 429 and wait_s and says("cooling_down", text):
+        return CoolingDown(words, wait_s=wait_s)
     if status in (402, 429) and not says("too_large", text):
         return Throttled(words, wait_s=wait_s)
     if says("filtered", text):
