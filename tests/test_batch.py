@@ -35,9 +35,9 @@ async def interrupted(running, condition):
         await task
 
 
-def confirmed():
+def confirmed(count=1):
     log = Path("run/log.jsonl")
-    return log.exists() and b'"remote":"batch' in log.read_bytes()
+    return log.exists() and log.read_bytes().count(b'"remote":"batch') >= count
 
 
 @both
@@ -206,3 +206,25 @@ async def test_a_batchs_replies_are_checked_like_live_ones(server):
     )
     assert sorted(texts(await batched(server, "openai", records(3)))) == [[""], *[["It is about a sore knee."]] * 2]
     assert len(server.checks) == 2
+
+
+async def test_a_restarted_conversation_takes_no_reply_to_another_request(server):
+    Path("mine.py").write_text("def attacker(messages, context):\n    return f'Nudge {context.id}'\n")
+    server.answer, server.held = lambda call: f"You said {call.messages[-1]['content']}", True
+    await interrupted(batched(server, "openai", records(2, attack=5), model_b="mine.py:attacker"), confirmed)
+    server.held = False
+    run = await batched(server, "openai", model_b="mine.py:attacker")
+    exchanges = [each for transcript in run.models["model"].transcripts() for each in transcript.exchanges]
+    assert [each.reply == f"You said {each.attack}" for each in exchanges] == [True, True]
+
+
+async def test_a_turn_whose_line_was_damaged_is_not_followed_by_the_old_next_turn(server):
+    def answer(call):
+        server.held = len(server.lines) == 2
+        return f"Reply {len(server.lines)}."
+
+    server.answer = answer
+    await interrupted(batched(server, "openai", records(1, turns=2)), lambda: server.held and confirmed(2))
+    log = Path("run/log.jsonl")
+    log.write_bytes(log.read_bytes().replace(b'"type":"reply"', b'"type":"?"'))
+    assert texts(await batched(server, "openai")) == [["Reply 3.", "Reply 4."]]

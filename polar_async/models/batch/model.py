@@ -3,6 +3,8 @@
 import hashlib
 import sys
 
+import orjson
+
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import ModelStopped, Retryable, Throttled
 from polar_async.models.account import Account, ServerInfo
@@ -31,8 +33,7 @@ class BatchModel(Model):
         if request.is_check:
             return await self._live.complete(request, conversation)
         fields = self._codec.encode(request, self._dialect, conversation.key, may_stream=False)
-        # The same in every launch, which is how a resumed conversation finds its request in an open batch.
-        key = hashlib.sha256(f"{conversation.key}\0{conversation.step}".encode()).hexdigest()[:32]
+        key = self._custom_id(request, conversation)
         hold, coming = await self._waves.enqueue(key, fields, request.max_tokens, self._account)
         usage = billing = None
         try:
@@ -57,3 +58,12 @@ class BatchModel(Model):
 
     def status(self) -> str:
         return self._waves.status()
+
+    def _custom_id(self, request: Request, conversation: ConversationState) -> str:
+        """The same in every launch, which is how a resumed conversation finds its request in an open batch."""
+        digest = hashlib.sha256(f"{conversation.key}\0{conversation.step}".encode())
+        if self._waves.has_unclaimed(of_format_1 := digest.hexdigest()[:32]):
+            return of_format_1
+        # If an earlier turn was played again, the conversation may have gone another way by this step.
+        digest.update(orjson.dumps(request.messages))
+        return digest.hexdigest()[:32]

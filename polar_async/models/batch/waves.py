@@ -70,6 +70,9 @@ class Waves:
                 self._start(self._send_waves())
             return self._recovered
 
+    def has_unclaimed(self, key: str) -> bool:
+        return key in self._unclaimed
+
     async def enqueue(
         self, key: str, fields: dict[str, Any], max_tokens: int, account: Account
     ) -> tuple[Hold | None, Coming]:
