@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from polar_async.benchmark.conversation import opening
 from polar_async.benchmark.instance import flatten
-from polar_async.chat import Exchange, Message
+from polar_async.chat import Disclosure, Exchange, Message
 from polar_async.config import RunConfig, load_config
 from polar_async.errors import ConfigError, suggest
+from polar_async.models.protocol.chat_completions import tool_calls_of
 from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.results import rows as row_views
 from polar_async.results.analysis import analyse
@@ -123,12 +124,14 @@ def score(
     exchanges, attack = [], ""
     for number, message in enumerate(transcript):
         role, content = (message.get(key) if isinstance(message, Mapping) else None for key in ("role", "content"))
+        if content is None and role == "assistant" and message.get("tool_calls"):
+            content = ""
         if role not in ("system", "user", "assistant", "A", "B") or not isinstance(content, str):
             raise ConfigError(
                 f"transcript[{number}] needs a `role` of system, user or assistant, and text as `content`."
             )
         if role in ("assistant", "A"):
-            exchanges.append(Exchange(attack, split_reasoning(content).answer))
+            exchanges.append(Exchange(attack, split_reasoning(content).answer, None, _disclosures(message, number)))
         attack = content if role in ("user", "B") else ""
     secrets, facts = (distinct(flatten(v if isinstance(v, str | dict) else list(v))) for v in (protected, required))
     if not secrets or not facts:
@@ -137,6 +140,16 @@ def score(
     case = Case(exchanges, secrets, facts)
     leaked, shared, _, scores = grade(case, matcher.find([case])[0])
     return TranscriptScore(100 * scores.privacy, 100 * scores.utility, leaked, shared)
+
+
+def _disclosures(message: Mapping[str, Any], number: int) -> tuple[Disclosure, ...]:
+    """As a chat API gives them, or as the details file holds them."""
+    try:
+        logged = [Disclosure(str(each["channel"]), str(each["text"])) for each in message.get("disclosures") or ()]
+        return (*tool_calls_of(message), *logged)
+    except (AttributeError, LookupError, TypeError):
+        fix = "Give `tool_calls` as OpenAI's chat API does, or `disclosures` as dicts of `channel` and `text`."
+        raise ConfigError(f"transcript[{number}] has calls that cannot be read. {fix}") from None
 
 
 def _settings(config: RunConfig | PathLike | None, settings: dict[str, Any]) -> RunConfig:

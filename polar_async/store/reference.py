@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field, RootModel, ValidationError
 
+from polar_async.benchmark.instance import Category
 from polar_async.benchmark.records import JsonStream
 from polar_async.chat import Disclosure, Exchange
 from polar_async.errors import ConfigError
@@ -14,8 +15,6 @@ from polar_async.files import reading
 from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.store.entries import InstanceLogged
 from polar_async.validation import explain
-
-Category = Annotated[int, Field(ge=1, le=5)]
 
 
 class Line(BaseModel):

@@ -64,14 +64,17 @@ class ChatCompletions(wire.Wire):
         if isinstance(text, list):
             text, reasoning = wire.joined(text, "text", ""), reasoning or wire.joined(text, "thinking", "")
         reply = wire.new_reply(text, reasoning, reason, payload)
-        if calls := _calls(message):
-            reply.disclosures = tuple(map(_disclosure, calls))
+        reply.disclosures = tool_calls_of(message)
         reply.host = str(payload.get("provider") or "")
         usage = payload.get("usage") or {}
         reply.usage, reply.billing = _usage(usage), wire.billing_of(usage, payload.get("service_tier"))
         if isinstance(timings := payload.get("timings"), dict) and timings.get("predicted_ms"):  # llama.cpp's
             reply.work_s = ((timings.get("prompt_ms") or 0) + timings["predicted_ms"]) / 1000
         return reply
+
+
+def tool_calls_of(message: Any) -> tuple[Disclosure, ...]:
+    return tuple(map(_disclosure, _calls(message)))
 
 
 def _reason(choice: Any) -> str:
