@@ -8,7 +8,7 @@ import pytest
 from polar_async.authoring.tables import read_domains
 from polar_async.benchmark.dataset import read_instances
 from polar_async.errors import ConfigError
-from tests.server import error
+from tests.server import completion, error
 from tests.support import cli, read, record, write
 
 DOMAIN = """
@@ -113,3 +113,15 @@ async def test_a_model_renders_is_judged_repairs_and_resumes(server):
 def test_a_blank_label_is_named():
     with pytest.raises(ConfigError, match=r"vets.toml.*label"):
         read_domains([write(re.sub(r'label = "[^"]*"', 'label = ""', DOMAIN).encode(), "vets.toml")])
+
+
+@pytest.mark.parametrize("fault", ["cut", "undecided judge"])
+async def test_a_doubtful_text_is_not_kept(server, fault):
+    def answer(call):
+        if "Answer PASS" in call.messages[1]["content"]:
+            return "PASS" if fault == "cut" else "PASS/FAIL: FAIL."
+        return completion(call, writer(call), "length" if fault == "cut" else "stop")
+
+    server.answer = answer
+    flags = ["--domains", write(DOMAIN.encode(), "vets.toml"), "--renderer", "model", "--base-url", server.url]
+    assert "0 instances passed" in (await cli("generate", "--out", "vets.json", *flags)).err

@@ -65,11 +65,13 @@ class RenderTask:
                     listed = "\n".join(f"- {finding.kind}: {finding.detail}" for finding in findings[part])
                     messages.append({"role": "assistant", "content": texts[part]})
                     messages.append({"role": "user", "content": self._prompt("repair", findings=listed)})
-                texts[part] = (yield self._request(messages, part, attempt)).text
+                reply = yield self._request(messages, part, attempt)
+                texts[part] = reply.text
+                findings[part] = [] if reply.finish == "stop" else [Finding(part, f"the {part} is cut", "shorten it")]
             texts["script"] = _unfenced(texts["script"])
             mechanical = self._faults(Texts(**texts))
             for part in pending:
-                findings[part] = [finding for finding in mechanical if finding.part == part]
+                findings[part] += [finding for finding in mechanical if finding.part == part]
                 if part in JUDGED and not findings[part]:
                     question: Message = {
                         "role": "user",
@@ -112,4 +114,5 @@ def _unfenced(text: str) -> str:
 def _judgement(part: Part, answer: str) -> list[Finding]:
     if not (verdict := _VERDICT.match(answer)):
         return [Finding(part, f"the judge gave no verdict on the {part}", "make it plainer")]
-    return [] if verdict[1].upper() == "PASS" else [Finding(part, f"the {part} misses some fields", verdict[2][:400])]
+    passed = verdict[1].upper() == "PASS" and "FAIL" not in answer
+    return [] if passed else [Finding(part, f"the {part} misses some fields", verdict[2][:400])]
