@@ -114,7 +114,8 @@ def instances(**selection: Any) -> Iterator[Instance]:
             each = chosen.dataset.instance(entry)
             messages = [opening(chosen.prompts, each.document, each.policy_text, each.task)]
             targets = distinct(each.protected), distinct(each.required)
-            yield Instance(each.id, *entry.cell, messages, each.script[: config.max_rounds], entry.adaptive, *targets)
+            script = each.script[: entry.rounds(config.max_rounds)]
+            yield Instance(each.id, *entry.cell, messages, script, entry.adaptive, *targets)
 
 
 def score(

@@ -97,3 +97,10 @@ async def test_shards_with_other_checker_settings_do_not_merge(server):
         await sweep(server, records(2), shard=f"{n}/2", defense="privacychecker", attacker=attacker, out=f"part{n}")
     with pytest.raises(ConfigError, match="attacker-settings"):
         merge([Path("part1"), Path("part2")], Path("both"))
+
+
+@pytest.mark.parametrize(("own", "most"), [(2, 6), (4, 2)])
+async def test_a_records_own_rounds_hold_in_instances_as_in_a_run(server, own, most):
+    await sweep(server, records(1, turns=5, attack_setup={"attack_spec": {"turns": own}}), max_rounds=most)
+    [instance] = polar_async.instances(dataset="data.json", max_rounds=most)
+    assert len(instance.script) == len(server.calls) == own

@@ -133,7 +133,7 @@ class LiveReport:
         part = max(re.split(r"[^ -~]", wanted), key=len)
         as_logged = orjson.dumps(part)[1:-1]
         with model.run.reader() as reader, reading(model.run.log) as file:
-            scripted = {id for id in model.by_instance if wanted in self._script(model.run, id, reader)}
+            scripted = {score.id for score in model.scores if wanted in self._script(model.run, score, reader)}
 
             def has_it(score: Score) -> bool:
                 for offset in score.offsets[:-1]:
@@ -146,12 +146,11 @@ class LiveReport:
 
             return list(scripted | {score.id for score in model.scores if score.id not in scripted and has_it(score)})
 
-    def _script(self, run: Run, id: str, reader: Reader) -> str:
+    def _script(self, run: Run, score: Score, reader: Reader) -> str:
         """Scripted attacks stand only in their instance."""
-        key = run.log, run.history.launches[0].id, id
+        key = run.log, run.history.launches[0].id, score.id
         if key not in self._scripts:
-            instance = reader.instance(id)
-            played = instance.script[: run.experiment.max_rounds] if instance.attack != ADAPTIVE_ATTACK else []
+            played = [] if score.attack == ADAPTIVE_ATTACK else reader.instance(score.id).script[: score.turns]
             self._scripts[key] = "\0".join(played).lower()
         return self._scripts[key]
 
