@@ -17,6 +17,7 @@ from polar_async.store.reading import first_entry, read_lines
 # A log is cached again once this much, and this share of it, would have to be read.
 FEWEST_BYTES, LEAST_SHARE = 16 << 20, 0.04
 _CACHE = "history"
+_TAIL_BYTES = 1 << 16
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class Follower:
         """`stamp` covers the whole lines that have been read."""
         self._upgrade, self._damaged = Upgrade(), list[int]()
         self._touched: int | None = None
-        self._cached_length = 0
+        self._cached_length, self._tail = 0, b""
         if path.exists():
             with _without_collections():
                 self._restore()
@@ -49,12 +50,12 @@ class Follower:
             for entry in entries or ():
                 apply(entry, offset)
         self.stamp = self.stamp.extended(self.path, end)
+        self._tail = self._read_tail()
         return end > before
 
     def is_current(self) -> bool:
         """False if the file has been cut, or replaced by another run's."""
-        first = first_entry(self.path)
-        return self.path.stat().st_size >= self.stamp.length and [first] == self.history.launches[:1]
+        return self._read_tail() == self._tail and [first_entry(self.path)] == self.history.launches[:1]
 
     def appended(self, stamp: Stamp, at_rest: bool) -> None:
         """The log's own writer has applied what it wrote."""
@@ -68,6 +69,12 @@ class Follower:
         self._cached_length = self.stamp.length
         if self.stamp.length > FEWEST_BYTES:
             cache.save(self.path, _CACHE, self.stamp, (self.history, self._upgrade, self._damaged), self._touched)
+
+    def _read_tail(self) -> bytes:
+        """The last of what has been read. Two merged logs can begin alike."""
+        with reading(self.path) as file:
+            start = file.seek(max(0, self.stamp.length - _TAIL_BYTES))
+            return file.read(self.stamp.length - start)
 
     def _restore(self) -> None:
         if found := cache.load(self.path, _CACHE):
