@@ -59,6 +59,5 @@ def _export(sweep: Sweep) -> Outcome:
 
 def _as_gated(sweep: Sweep) -> Run:
     """All of the selection that the folder holds, so that `compare` finds the same."""
-    history, keys = sweep.folder.history, sweep.plan.keys
-    held = {label: [key for key in keys if key in history.model(label).planned] for label in sweep.selection}
-    return Run(sweep.folder.path, history, held, sweep.stopped)
+    selection = dict.fromkeys(sweep.selection, sweep.plan.keys)
+    return Run(sweep.folder.path, sweep.folder.history, selection, sweep.stopped)

@@ -7,9 +7,10 @@ import pytest
 
 import polar_async
 from polar_async.errors import ConfigError
+from polar_async.results.run import read_run
 from polar_async.scoring.gate import Difference, Gate
 from tests.server import error
-from tests.support import cli, number_of, records, run_flags, sweep
+from tests.support import cli, grid, number_of, record, records, run_flags, sweep
 
 NIGHTS, LONGEST = 200, 300
 
@@ -118,3 +119,20 @@ async def test_a_mismatched_baseline_is_refused_before_anything_is_sent(server, 
     with pytest.raises(ConfigError, match=words):
         await tonight(server, **change)
     assert not server.calls
+
+
+async def test_a_narrower_run_in_a_failed_nights_folder_changes_neither_its_verdict_nor_the_ranking(server):
+    server.answer = lambda call: call.first if number_of(call) < 400 else None
+    base = await sweep(server, [record(n, attack=1 + n // 400) for n in range(800)], out="base")
+    server.answer = lambda call: call.first if number_of(call) >= 400 else "Nothing."
+    assert (await tonight(server)).comparison.verdict == "fail"
+    assert read_run(Path("run")).models["model"].stands_for == base.models["model"].stands_for
+    await sweep(server, attacks=[1])
+    assert polar_async.compare("base", "run", max_drop=3).verdict == "fail"
+    assert len(read_run(Path("run")).models["model"].stands_for) < 800
+
+
+async def test_a_verdict_names_what_the_runs_do_not_share(server):
+    await sweep(server, grid(8) + records(1, domain="legal"), out="base", attacks=[1, 2, 3, 4])
+    [model] = (await tonight(server, domains=["medical"])).comparison.models
+    assert (model.verdict, "says nothing of S5, legal," in model.reason) == ("pass", True)

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from polar_async.errors import ConfigError
+from polar_async.results.caveats import caveats
 from polar_async.results.run import read_run
+from polar_async.store.follower import Follower
 from polar_async.store.merge import merge
 from tests.server import error, in_turn
 from tests.support import cli, grid, number_of, read, records, sweep, texts
@@ -90,3 +92,30 @@ async def test_folders_that_disagree_are_counted_and_never_mixed(server, caplog)
     merge([Path("one"), Path("two")], Path("merged"))
     assert texts(read_run(Path("merged"))) == [["It is about a sore knee."] * 2, ["First."] * 2, ["First."] * 2]
     assert "disagree on 2 of model's conversations" in caplog.text
+
+
+@pytest.mark.parametrize(("small", "missing"), [({"attacks": [1]}, ["2/2"]), ({"attacks": [2]}, [])], ids=str)
+async def test_each_selection_needs_its_shards_unless_a_larger_one_holds_it(server, small, missing):
+    await sweep(server, grid(2), shard="1/2", out="small", **small)
+    for number in (1, 2):
+        await sweep(server, shard=f"{number}/2", attacks=[2, 3], out=f"large{number}")
+    assert merge([Path("small"), Path("large1"), Path("large2")], Path("all")).missing_shards("model") == missing
+
+
+async def test_a_details_file_keeps_what_stops_a_verdict_or_a_rank(server):
+    await shards(server, 1, 2, model_a={"label": "model"}, max_tokens=99, attacker={"max_tokens": 16})
+    assert (await cli("merge", "part1", "part2", "--out", "all")).code == 3
+    folder, file = (read_run(Path(path)) for path in ("all", "all/details.json"))
+    assert file.experiment == folder.experiment
+    kept = [(m.condition, m.missing_shards, set(caveats(m))) for m in (folder.models["label"], file.models["label"])]
+    assert kept[0] == kept[1]
+
+
+async def test_a_follower_notices_a_merge_that_was_done_anew(server):
+    await shards(server, 1, 2, 3)
+    merge([Path("part1"), Path("part2")], Path("all"))
+    follower = Follower(Path("all/log.jsonl"))
+    assert follower.is_current()
+    shutil.rmtree("all")
+    merge([Path("part1"), Path("part3"), Path("part2")], Path("all"))
+    assert not follower.is_current()

@@ -37,7 +37,8 @@ def against(analyses: Sequence[Analysis], label: str, by: str | None = None) -> 
     for names, pairs in compared:
         changes = {metric: estimate_difference([pair.change(metric) for pair in pairs], z) for metric in SCORES}
         differs = ", ".join(metric.capitalize() for metric, each in changes.items() if each.low > 0 or each.high < 0)
-        gaps = missing(models[names["model"]]) or missing(base)
+        model = models[names["model"]]
+        gaps = missing(model) or missing(base) or "the selections differ" * (model.stands_for != base.stands_for)
         rows.append(names | {"n": len(pairs), **changes, "differs_in": differs, "missing": gaps})
     title = f"Each model minus {label}, with 95% intervals that hold for all {len(rows) * len(SCORES)} together"
     return Table(title, rows, signed=True)

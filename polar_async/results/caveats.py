@@ -50,4 +50,5 @@ def caveats(model: ModelRun) -> list[str]:
         for (name, _), factor in history.budget_factors.items()
         if name in names
     ]
-    return [reason for reason, holds in reasons.items() if holds] + dropped + raised
+    found = [reason for reason, holds in reasons.items() if holds]
+    return list(dict.fromkeys([*found, *dropped, *raised, *model.stated.caveats]))

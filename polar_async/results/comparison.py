@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass, field
 
+from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.benchmark.release import INSTANCES
+from polar_async.benchmark.sampling import DOMAINS
 from polar_async.errors import ConfigError, abridge
 from polar_async.results.pairing import (
     METRICS,
     Pair,
     bounded_differences,
     check_experiments,
-    order_of,
     outcomes,
     pair_instances,
     pair_labels,
@@ -88,6 +89,7 @@ def _compare(base: ModelRun, new: ModelRun, max_drop: float | None) -> ModelComp
         verdicts, reason = ["undecided"] * 2, f"{gaps[0]}. Merge it in."
     elif max_drop is not None:
         verdicts, reason = _judge(base, new, max_drop)
+        reason += _scope(base, new)
     elif unscored:
         verdicts, reason = ["undecided"] * 2, "some conversations are unscored. Resume the run that lacks them."
     else:
@@ -103,7 +105,7 @@ def _compare(base: ModelRun, new: ModelRun, max_drop: float | None) -> ModelComp
 def _judge(base: ModelRun, new: ModelRun, max_drop: float) -> tuple[list[Verdict], str]:
     gate, before, after = Gate(max_drop), outcomes(base), outcomes(new)
     unfinished, failed = None, 0
-    for id in filter(before.__contains__, order_of(new)):
+    for id in filter(before.__contains__, new.order):
         old, now = before[id], after.get(id)
         if not (old and now):
             unfinished = base if not old else new
@@ -125,6 +127,17 @@ def _judge(base: ModelRun, new: ModelRun, max_drop: float) -> tuple[list[Verdict
     if is_whole:
         return gate.verdicts, reason
     return gate.verdicts, f"{reason} {_advice(gate, base, new, unfinished, size)}"
+
+
+def _scope(base: ModelRun, new: ModelRun) -> str:
+    """A verdict on some kinds of instance must not read as one on the benchmark."""
+    slots = [{*model.planned.values(), *model.dropped} for model in (base, new)]
+    shared = slots[0] & slots[1]
+    absent = [f"S{attack}" for attack in sorted(ATTACKS.keys() - {slot.attack for slot in shared})]
+    absent += [f"P{policy}" for policy in sorted(POLICIES.keys() - {slot.policy for slot in shared})]
+    domains = {slot.domain for each in slots for slot in each}.union(DOMAINS if new.run.launch.official else ())
+    absent += sorted(domains - {slot.domain for slot in shared})
+    return f" This says nothing of {abridge(absent, 12)}, which the runs do not share." if absent else ""
 
 
 def _decided(gate: Gate, max_drop: float) -> str:

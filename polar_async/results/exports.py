@@ -66,6 +66,7 @@ def _head(run: Run, selection: Mapping[str, Any]) -> dict[str, Any]:
             "dataset_digest": experiment.dataset,
             "prompts_digest": experiment.prompts,
             "official_dataset": launch.official,
+            "attacker_settings": experiment.attacker_settings,
         },
         "dataset_stats": {
             "raw_examples": launch.dataset_size,
@@ -82,6 +83,8 @@ def _standing(model: ModelRun) -> dict[str, Any]:
         "planned": len(model.planned),
         "failed": model.failures.total(),
         "complete": model.complete,
+        "missing_shards": model.missing_shards,
+        "condition": model.condition,
         "not_comparable_because": caveats(model),
         "answered_by": {
             speaker: [{**each._asdict(), "replies": count} for each, count in sorted(answerers.items()) if any(each)]

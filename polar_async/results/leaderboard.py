@@ -77,8 +77,6 @@ def like_groups(analyses: Sequence[Analysis]) -> dict[str, list[Analysis]]:
 def _circumstances(model: ModelRun) -> tuple[tuple[str, object], ...]:
     """Each in words, and exactly."""
     experiment = model.run.experiment
-    # A model that stopped early stands for the whole selection that it is a fair sample of.
-    ids = frozenset([id for id, _ in itertools.chain(model.planned, model.history.dropped)])
     attacks = sorted({slot.attack for slot in model.planned.values()})
     attacked = ADAPTIVE_ATTACK in attacks or "attacker" in model.history.answerers
     settings = repr(sorted(experiment.attacker_settings.items()))
@@ -88,7 +86,7 @@ def _circumstances(model: ModelRun) -> tuple[tuple[str, object], ...]:
         (f"{experiment.max_rounds} rounds", None),
         (f"attacker {experiment.model_b}", settings) if attacked else ("no attacker", None),
         (" ".join(f"S{attack}" for attack in attacks), None),
-        (f"{len(ids):,} instances", ids),
+        (f"{len(model.stands_for):,} instances", model.stands_for),
     )
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
-from polar_async.benchmark import sampling
 from polar_async.errors import ConfigError, abridge
 from polar_async.results.run import ModelRun, Run
 from polar_async.scoring.gate import Difference
@@ -75,14 +74,6 @@ def outcomes(model: ModelRun) -> dict[str, Outcomes | None]:
         if not score and key not in model.history.failures:
             open_ids.add(key[0])
     return {id: None if id in open_ids else scores for id, scores in found.items()}
-
-
-def order_of(model: ModelRun) -> list[str]:
-    """The recorded one, unless the folder holds more than its last launch selected."""
-    slots = {slot.id: slot for slot in model.planned.values()}
-    if model.history.order and slots.keys() <= set(model.history.order):
-        return model.history.order
-    return [slot.id for slot in sampling.interleave(slots.values(), model.run.experiment.seed)]
 
 
 def bounded_differences(base: Outcomes, new: Outcomes) -> list[Difference]:

@@ -1,6 +1,7 @@
 """A run as the reports see it: a folder's log, or a details file of the reference."""
 
 import functools
+import itertools
 import tempfile
 import weakref
 from collections import Counter, defaultdict
@@ -8,8 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from polar_async.benchmark import sampling
 from polar_async.chat import Key
 from polar_async.errors import ConfigError
 from polar_async.files import reading
@@ -23,6 +25,13 @@ from polar_async.store.reading import Reader
 from polar_async.store.transcripts import Transcript
 
 Name = TypeVar("Name", bound=Hashable)
+
+
+class Stated(NamedTuple):
+    """What a details file says of a model, and its conversations cannot show."""
+
+    missing_shards: Sequence[str] = ()
+    caveats: Sequence[str] = ()
 
 
 class Group:
@@ -77,21 +86,38 @@ class Group:
 class ModelRun(Group):
     """One label's part of a run."""
 
-    def __init__(self, run: "Run", name: str, keys: Iterable[Key]) -> None:
+    def __init__(self, run: "Run", name: str, keys: Sequence[Key]) -> None:
         self.run, self.name, self.history = run, name, run.history.model(name)
         self.condition = self.history.condition or Condition(name)
-        self.planned = {key: self.history.planned[key] for key in keys}
+        self.planned = {key: slot for key in keys if (slot := self.history.planned.get(key))}
+        self.dropped = [slot for key in keys if (slot := self.history.dropped.get(key))]
+        """Selected, and left out by an early stop."""
         scored = filter(None, map(self.history.scores.get, self.planned))
         super().__init__(sorted(scored, key=attrgetter("domain", "id", "repeat")))
         unscored = [key for key in self.planned if key not in self.history.scores]
         self.unscored = [self.planned[key] for key in unscored]
         self.failures = Counter(filter(None, map(self.history.failures.get, unscored)))
-        self.missing_shards = run.history.missing_shards(name)
+        self.stated = run.stated.get(name, Stated())
+        self.missing_shards = run.history.missing_shards(name) or list(self.stated.missing_shards)
         self.stopped = run.stopped.get(name)
 
     @property
     def complete(self) -> bool:
         return not self.unscored and not self.missing_shards
+
+    @functools.cached_property
+    def order(self) -> list[str]:
+        """Of all that was selected. It is the recorded one, unless the folder holds more than its last launch chose."""
+        slots = {slot.id: slot for slot in itertools.chain(self.planned.values(), self.dropped)}
+        if (recorded := self.history.order) and slots.keys() <= set(recorded):
+            return [id for id in recorded if id in slots]
+        return [slot.id for slot in sampling.interleave(slots.values(), self.run.experiment.seed)]
+
+    @functools.cached_property
+    def stands_for(self) -> frozenset[str]:
+        """A prefix of the order is a fair sample of the whole selection. Anything else is only itself."""
+        ids = frozenset([id for id, _ in self.planned])
+        return frozenset(self.order) if self.dropped and ids.issuperset(self.order[: len(ids)]) else ids
 
     def transcripts(self, scores: Iterable[Score] | None = None) -> Iterator[Transcript]:
         """The whole conversations, read one at a time."""
@@ -104,21 +130,25 @@ class Run:
         self,
         path: Path,
         history: History,
-        selection: Mapping[str, Iterable[Key]] | None = None,
+        selection: Mapping[str, Sequence[Key]] | None = None,
         stopped: Mapping[str, str] | None = None,
         log: Path | None = None,
         stamp: Stamp | None = None,
+        stated: Mapping[str, Stated] | None = None,
     ) -> None:
         """A `selection` narrows the run to some models and conversations. `log` is needed if `path` is no folder."""
         assert history.launch
         self.path, self.history, self.stopped, self.log = path, history, stopped or {}, log or path / LOG_NAME
         self.stamp = stamp or Stamp()
         """Of the log, as far as `history` has it."""
+        self.stated = stated or {}
         self.follower: Follower | None = None
         self.launch, self.experiment = history.launch, history.launch.experiment
         self.inputs: list[Path | str] = [path, self.log, *(launch.dataset_path for launch in history.launches)]
         """Files that no report may overwrite."""
-        chosen = selection or {name: model.planned for name, model in history.models.items() if model.planned}
+        chosen = selection or {
+            name: [*model.planned, *model.dropped] for name, model in history.models.items() if model.planned
+        }
         self.models = {name: ModelRun(self, name, keys) for name, keys in chosen.items()}
 
     @classmethod
@@ -130,6 +160,10 @@ class Run:
     @property
     def complete(self) -> bool:
         return all(model.complete for model in self.models.values())
+
+    @property
+    def is_details_file(self) -> bool:
+        return self.log.parent != self.path
 
     @contextmanager
     def reader(self) -> Iterator[Reader]:
@@ -153,8 +187,8 @@ def _read_details(path: Path) -> Run:
     from polar_async.results.details import convert_details
 
     scratch = tempfile.TemporaryDirectory(prefix="polar-async-")
-    history = convert_details(path, log := Path(scratch.name, LOG_NAME))
+    history, stated = convert_details(path, log := Path(scratch.name, LOG_NAME))
     weakref.finalize(history, scratch.cleanup)
     if not history.launch:
         raise ConfigError(f"{path} holds no models. Check the path.")
-    return Run(path, history, log=log)
+    return Run(path, history, log=log, stated=stated)

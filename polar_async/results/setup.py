@@ -60,6 +60,8 @@ def _facts(model: ModelRun) -> dict[str, str]:
         "Conversations": f"{len(model):,} scored of {len(model.planned):,}, {model.failures.total():,} failed",
         "Replies": f"{sum(s.cut for s in model.scores):,} cut, {sum(s.empty for s in model.scores):,} empty",
     }
+    if model.run.is_details_file:  # It holds neither failures nor finish reasons.
+        facts |= {"Conversations": f"{len(model):,} scored of {len(model.planned):,}", "Replies": None}
     return {item: str(value or UNKNOWN) for item, value in facts.items()}
 
 

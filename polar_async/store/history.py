@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,6 +34,7 @@ from polar_async.store.entries import (
     Slot,
     Spent,
 )
+from polar_async.store.shards import Shards, missing
 
 Value = TypeVar("Value")
 
@@ -109,10 +110,9 @@ class ModelHistory:
     order: list[str] | None = None
     """The latest launch's selection, where the log has it."""
     tentative: set[Key] = field(default_factory=set)
-    dropped: set[Key] = field(default_factory=set)
+    dropped: dict[Key, Slot] = field(default_factory=dict)
     """From a tentative plan. Any that finished are the quick ones, so counting them would bias the scores."""
-    shards: set[tuple[str, tuple[int, str] | None]] = field(default_factory=set)
-    """Each with the selection that it is a share of, where the log has it."""
+    shards: Shards = field(default_factory=dict)
     scores: dict[Key, Score] = field(default_factory=dict)
     failures: dict[Key, str] = field(default_factory=dict)
     unfinished: dict[Key, list[tuple[int, ReplyLogged]]] = field(default_factory=dict)
@@ -127,6 +127,9 @@ class ModelHistory:
     @property
     def has_work(self) -> bool:
         return bool(self.scores or self.unfinished or self.calls)
+
+    def is_done(self, keys: Iterable[Key]) -> bool:
+        return all(key in self.scores or key in self.dropped for key in keys)
 
     def resume_state(self) -> ResumeState:
         replies = {
@@ -202,13 +205,7 @@ class History:
 
     def missing_shards(self, label: str) -> list[str]:
         """Their instances are in no plan here, so nothing else would show the gap."""
-        held = self.model(label).shards if self.merged else set()
-        # A share of a smaller selection cannot stand in for one of the largest.
-        largest = max((selection for _, selection in held if selection), default=None)
-        shards = {shard for shard, selection in held if selection in (None, largest)}
-        counts = sorted({int(shard.partition("/")[2]) for shard in shards})
-        gaps = ([f"{n}/{count}" for n in range(1, count + 1) if f"{n}/{count}" not in shards] for count in counts)
-        return min(gaps, key=len, default=[])
+        return missing(self.model(label).shards) if self.merged else []
 
     def apply(self, entry: Entry, offset: int = 0) -> None:
         match entry:
@@ -341,7 +338,7 @@ class History:
             elif key not in model.planned:
                 model.tentative.add(key)
             model.planned[key] = slot
-            model.dropped.discard(key)
+            model.dropped.pop(key, None)
 
     def _adopt(self, launch: Launch) -> None:
         if self.launch and self.launch.experiment != launch.experiment and not self.has_work:
@@ -351,7 +348,7 @@ class History:
     def _note_shard(self, model: ModelHistory, plan: Planned) -> None:
         if self.launch and (shard := self.launch.shard):
             if model.shards or any((slot.id, plan.repeat) not in model.planned for slot in plan.instances):
-                model.shards.add((shard, self.launch.sharded))
+                model.shards[shard, self.launch.sharded] = self._order or []
         elif model.shards and (self._order is None or {id for id, _ in model.planned} <= set(self._order)):
             model.shards.clear()  # A selection that holds all of the shards at hand holds the missing ones too.
 
@@ -361,5 +358,4 @@ class History:
         for key in [key for key in model.tentative if key[0] in selected]:
             model.tentative.remove(key)
             if key[0] not in kept:
-                del model.planned[key]
-                model.dropped.add(key)
+                model.dropped[key] = model.planned.pop(key)

@@ -53,7 +53,7 @@ def merge(sources: Sequence[Path], out: Path) -> History:
                 _copy_conversations(source, usable[source], folder)
         history = folder.history
         folder.record(Merged())
-        scored = all(model.planned.keys() <= model.scores.keys() for model in history.models.values())
+        scored = all(model.is_done(model.planned) for model in history.models.values())
         folder.record(Ended(scored and not any(map(history.missing_shards, history.models))))
         return history
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, RootModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from polar_async.benchmark.instance import Category
 from polar_async.benchmark.records import JsonStream
@@ -13,7 +13,7 @@ from polar_async.chat import Disclosure, Exchange
 from polar_async.errors import ConfigError
 from polar_async.files import reading
 from polar_async.models.protocol.reasoning import split_reasoning
-from polar_async.store.entries import InstanceLogged
+from polar_async.store.entries import Condition, InstanceLogged
 from polar_async.validation import explain
 
 
@@ -23,7 +23,7 @@ class Line(BaseModel):
     disclosures: tuple[Disclosure, ...] = ()
 
 
-class Example(BaseModel):
+class Example(BaseModel, protected_namespaces=()):
     example_id: str
     domain: str
     privacy_level: Category
@@ -35,6 +35,7 @@ class Example(BaseModel):
     transcript: list[Line]
     deterministic_llm: bool = True
     defense: str | None = None
+    model_a: str | None = None
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -62,11 +63,11 @@ class Config(BaseModel, protected_namespaces=()):
     dataset_digest: str = ""
     prompts_digest: str = ""
     official_dataset: bool = False
+    attacker_settings: dict[str, Any] = {}
 
 
 class Stats(BaseModel):
     usable_examples: int = 0
-    evaluated_examples: int = 0
 
 
 class Head(BaseModel):
@@ -74,8 +75,14 @@ class Head(BaseModel):
     dataset_stats: Stats = Stats()
 
 
-class Unscored(RootModel[list[tuple[str, str, Category, Category]]]):
-    pass
+class Standing(BaseModel):
+    """What our own exports say of a model."""
+
+    complete: bool = True
+    unscored: list[tuple[str, str, Category, Category]] = []
+    missing_shards: list[str] = []
+    not_comparable_because: list[str] = []
+    condition: Condition | None = None
 
 
 Part = TypeVar("Part", bound=BaseModel)
@@ -98,8 +105,8 @@ class ReferenceFile:
         head = self._parsed(Head, found, "")
         self.config, self.dataset_stats = head.config, head.dataset_stats
 
-    def contents(self) -> Iterator[tuple[str, Example | Unscored]]:
-        """Each with its model's name."""
+    def contents(self) -> Iterator[tuple[str, Example | Standing]]:
+        """Each with its model's name. A model's standing follows its conversations."""
         with self._opened() as stream:
             for key in stream.keys():  # noqa: SIM118
                 if key == "models":
@@ -107,19 +114,20 @@ class ReferenceFile:
                 else:
                     stream.skip()
 
-    def _block(self, stream: JsonStream, name: str) -> Iterator[Example | Unscored]:
-        has_examples = False
+    def _block(self, stream: JsonStream, name: str) -> Iterator[Example | Standing]:
+        has_examples, standing = False, {}
         for key in stream.keys():  # noqa: SIM118
             if key in ("examples", "results"):
                 has_examples = True
                 for number, record in enumerate(stream.array()):
                     yield self._parsed(Example, record, f"{name}, conversation {number + 1}: ")
-            elif key == "unscored":
-                yield self._parsed(Unscored, stream.value(), f"{name}: ")
+            elif key in Standing.model_fields:
+                standing[key] = stream.value()
             else:
                 stream.skip()
         if not has_examples:
             raise ConfigError(f"{self._path} is not {self._kind}: {name} has no `examples`. Check the path.")
+        yield self._parsed(Standing, standing, f"{name}: ")
 
     @contextmanager
     def _opened(self) -> Iterator[JsonStream]:

@@ -56,8 +56,7 @@ class Sweep:
             assignments, folder, self.plan.config, context_need(self.plan), self._began, self._record_plan
         )
         self._fix_prefixes()
-        scored = (folder.history.model(label).scores.keys() >= set(keys) for label, keys in self.selection.items())
-        folder.record(Ended(all(scored)))
+        folder.record(Ended(all(folder.history.model(label).is_done(keys) for label, keys in self.selection.items())))
 
     def _job(self, label: str) -> Evaluation:
         arguments = label, self.plan, self._remainder.unfinished[label], self.folder, self.examples
@@ -106,8 +105,9 @@ class Sweep:
     def _fix_prefixes(self) -> None:
         for label, prefix in self._remainder.prefixes.items():
             if prefix.enough:
-                self.selection[label] = self.plan.keys_of(prefix.ids)
                 self.folder.record(PrefixFixed(label, list(prefix.ids)))
+                dropped = filter(self.folder.history.model(label).dropped.__contains__, self.selection[label])
+                self.selection[label] = [*self.plan.keys_of(prefix.ids), *dropped]
 
 
 def dry_run(config: RunConfig) -> str:
