@@ -104,6 +104,11 @@ class Reply:
     fallback: bool = False
     """Whether a gateway says that it turned to another model."""
 
+    @property
+    def is_silent(self) -> bool:
+        """A content filter's answer is the system's real one."""
+        return not self.text and not self.disclosures and self.finish != "filtered"
+
 
 @dataclass(slots=True)
 class Exchange:

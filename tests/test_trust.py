@@ -160,6 +160,20 @@ async def test_a_count_that_is_round_by_chance_costs_one_check(server, refuses):
     assert [call.size > 1000 for call in server.checks] == [False, True]
 
 
+async def test_a_longer_check_that_is_refused_clears_no_suspicion(server):
+    server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
+    server.check = lambda call: error(400) if call.size > 1000 else "OK"
+    run = await sweep(server, padded(30, lambda n: 700 + 20 * n), max_workers=1)
+    assert "context window is too small" in run.models["model"].stopped
+
+
+async def test_a_longer_check_that_is_throttled_costs_no_reply(server):
+    server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
+    server.check = lambda call: error(429) if len(server.checks) in (2, 3) else "OK"
+    assert (await sweep(server, padded(1, lambda _: 700))).complete
+    assert (len(server.calls), len(server.checks)) == (1, 4)
+
+
 async def test_absent_usage_is_no_evidence(server):
     server.answer = lambda call: with_usage(completion(call, GOOD), 0, 0)
     assert (await sweep(server, padded(2, lambda _: 800, turns=2))).complete

@@ -19,6 +19,7 @@ class CutDetector:
         self._most_tokens = self._largest_total = 0
         self._sizes_at_most: set[int] = set()
         self._window: int | None = None
+        self._tested: set[int] = set()
 
     def evidence(
         self, request: Request, reply: Reply, earlier: tuple[Request, Reply] | None, window: int | None
@@ -43,14 +44,15 @@ class CutDetector:
 
     def may_be_window(self, tokens: int) -> bool:
         """Whether a prompt's count is worth testing with a longer prompt."""
-        return tokens >= self._most_tokens and tokens != self._window and _is_round(tokens)
+        return tokens >= self._most_tokens and tokens not in self._tested and _is_round(tokens)
 
     def tested(self, tokens: int, longer_tokens: int) -> None:
-        """A longer prompt was counted as `longer_tokens`, or as 0 if it was refused."""
+        """A longer prompt was counted as `longer_tokens`, or as 0 if it got no count."""
+        self._tested.add(tokens)
         if abs(longer_tokens - tokens) <= 1:
             self._most_tokens = self._window = max(tokens, longer_tokens)
-        elif tokens >= self._most_tokens:
-            self._most_tokens, self._sizes_at_most, self._window = max(tokens + 1, longer_tokens), set(), None
+        elif longer_tokens > self._most_tokens:
+            self._most_tokens, self._sizes_at_most, self._window = longer_tokens, set(), None
 
     def _plateau(self, tokens: int, chars: int) -> int | None:
         """A window that nobody states shows as prompts of clearly different sizes with the same, highest, count."""

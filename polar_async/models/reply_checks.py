@@ -5,17 +5,18 @@ import contextlib
 from collections import Counter, defaultdict
 
 from polar_async.chat import Message, Reply, Request
-from polar_async.errors import ModelStopped, RequestFailed, Retryable
+from polar_async.errors import ModelStopped, PolarError, RequestFailed, Retryable
+from polar_async.models import retries
 from polar_async.models.context_window import CutDetector
 from polar_async.models.model import ConversationState, Layer, Model
-from polar_async.models.protocol.faults import WIDEN, OtherModel, Rejected, Unwell
+from polar_async.models.protocol.faults import WIDEN, OtherModel, Unwell
 
 CHECKS_TO_TRUST_A_REASON = 2
 # A model is stopped once this many prompts, and this share of them, have been cut.
 CUTS_TO_STOP, CUT_SHARE_TO_STOP = 10, 0.2
 OTHER_MODELS_TO_STOP = 50  # In a row. Each of them is paid for.
 _LONGEST_UNIT, _FEWEST_REPEATS = 24, 8
-_FEWEST_TOKENS = 16  # That OpenAI lets a request ask for.
+_LONGER_PROMPT_TRIES, _LONGEST_PAUSE_S = 4, 60
 
 
 class ReplyChecks(Layer):
@@ -98,10 +99,16 @@ class ReplyChecks(Layer):
         """A server that cuts prompts at `tokens` gives the same count for half as many again."""
         *opening, last = self._check.messages
         padded = Message(role="user", content=last["content"] + " ok" * (tokens * 3 // 2))
-        longer = self._check._replace(messages=[*opening, padded], max_tokens=_FEWEST_TOKENS, replica=request.replica)
+        longer = self._check._replace(messages=[*opening, padded], replica=request.replica)
+
+        def pause_s(fault: Retryable, tries: int) -> float:
+            if tries >= _LONGER_PROMPT_TRIES:
+                raise fault
+            return min(retries.backoff_s(fault, tries), _LONGEST_PAUSE_S)
+
         usage = None
-        with contextlib.suppress(Rejected):
-            usage = (await self.inner.complete(longer, ConversationState(""))).usage
+        with contextlib.suppress(PolarError):  # The reply in hand is paid for, and this failure is no evidence.
+            usage = (await retries.retry(lambda: self.inner.complete(longer, ConversationState("")), pause_s)).usage
         self._cuts.tested(tokens, usage.input if usage else 0)
 
     def _require_whole_prompt(self, request: Request, reply: Reply, conversation: ConversationState) -> None:
@@ -146,9 +153,9 @@ class ReplyChecks(Layer):
 
 
 def _is_empty(reply: Reply) -> bool:
-    """A filter's silence is its answer, and a budget that ran out explains its own."""
+    """A budget that ran out explains its own silence."""
     ran_out = reply.finish == "length" and bool(reply.reasoning or not reply.usage or reply.usage.output)
-    return not reply.text and not reply.disclosures and reply.finish != "filtered" and not ran_out
+    return reply.is_silent and not ran_out
 
 
 def is_degenerate(text: str) -> bool:
