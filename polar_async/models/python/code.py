@@ -84,15 +84,28 @@ def _with_local_imports(path: Path, root: Path, sources: dict[str, str]) -> dict
     except (SyntaxError, ValueError) as error:
         raise ConfigError(f"{path} is not valid Python: {error}.") from None
     for node in ast.walk(tree):
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        if isinstance(node, ast.ImportFrom):
-            modules = [node.module or ""]
-        for top in filter(None, (module.partition(".")[0] for module in modules)):
-            package = sorted((root / top).rglob("*.py")) if (root / top / "__init__.py").exists() else []
-            for local in [root / f"{top}.py", *package]:
-                if local.is_file() and local.relative_to(root).as_posix() not in sources:
-                    _with_local_imports(local, root, sources)
+        for local in _files_imported(node, path, root):
+            if local.is_file() and local.is_relative_to(root) and local.relative_to(root).as_posix() not in sources:
+                _with_local_imports(local, root, sources)
     return sources
+
+
+def _files_imported(node: ast.AST, importer: Path, root: Path) -> Iterator[Path]:
+    """Those that it may name. A package counts whole, and a plain folder by the modules that are taken from it."""
+    if not isinstance(node, ast.Import | ast.ImportFrom):
+        return
+    start, prefix = root, ""
+    if isinstance(node, ast.ImportFrom):
+        prefix = node.module or ""
+        if 0 < node.level <= len(importer.parents):
+            start = importer.parents[node.level - 1]
+    for alias in node.names:
+        place = start
+        for part in filter(None, f"{prefix}.{alias.name}".split(".")):
+            place /= part
+            yield place.with_name(f"{part}.py")
+            if (place / "__init__.py").exists():
+                yield from sorted(place.rglob("*.py"))
 
 
 def _digest(parts: Iterator[str]) -> str:
