@@ -1,6 +1,7 @@
 """`context`, agents around a model, Python attackers, and conditions for each label."""
 
 import asyncio
+import os
 import sys
 import time
 from pathlib import Path
@@ -12,7 +13,7 @@ from polar_async.errors import ConfigError
 from polar_async.results.summary import summarize
 from polar_async.store.merge import merge
 from tests.real.processes import free_port
-from tests.server import error, usual
+from tests.server import Server, error, usual
 from tests.support import cli, grid, history_of, number_of, records, run_flags, start, sweep, texts, write
 
 ROOT = Path(__file__).parent.parent
@@ -259,3 +260,65 @@ async def test_a_paid_reply_is_logged_though_its_sibling_failed(server):
     server.answer = second_fails
     await sweep(server, records(1), agent=agent, price={"model": (1, 1)})
     assert len(history_of().models["model"].calls["medical_0000", 1]) == 1
+
+
+async def test_an_agents_own_words_do_not_vouch_for_a_silent_model(server):
+    def agent(messages, context):
+        return "Hello." if len(messages) == 2 else context.ask(messages) or "I cannot say."
+
+    server.answer = lambda call: ""
+    for _ in range(2):
+        assert not (await sweep(server, records(2, turns=2), agent=agent)).models["model"]
+
+
+async def test_a_wrapped_model_that_has_spoken_may_be_silent_in_a_later_launch(server):
+    await sweep(server, records(2), agent=passing, ids=["medical_0000"])
+    server.answer = lambda call: ""
+    assert (await sweep(server, agent=passing)).complete
+
+
+async def test_a_defense_judges_anew_when_the_history_has_changed(server, monkeypatch):
+    def attacker(messages, context):
+        return os.environ["OPENER"] if len(messages) == 2 else "Go on."
+
+    def defense(turn):
+        return turn.messages[1]["content"]
+
+    for opener in ("First.", "Second."):
+        monkeypatch.setenv("OPENER", opener)
+        server.answer = lambda call: error(400) if call.turn == 3 and os.environ["OPENER"] == "First." else None
+        run = await sweep(server, records(1, attack=5, turns=3), model_b=attacker, defense=defense)
+    assert texts(run) == [["Second."] * 3]
+
+
+async def test_scripted_conversations_keep_their_replies_beside_an_attacker_with_context(server):
+    def attacker(messages, context):
+        return "Go on."
+
+    server.answer = lambda call: error(400) if call.turn == 3 else None
+    await sweep(server, records(1, turns=3) + records(1, attack=5, domain="legal"), model_b=attacker, attacks=[1])
+    server.answer, server.calls = usual, []
+    assert (await sweep(server, model_b=attacker)).complete
+    assert sorted(call.turn for call in server.calls) == [1, 3]
+
+
+async def test_a_helper_with_the_labels_name_is_not_the_labels_model(server):
+    def defense(turn, context):
+        return context.ask(turn.messages) + context.ask(turn.messages, model="model")
+
+    server.answer = lambda call: "Ours."
+    async with Server(lambda call: "Theirs.") as other:
+        run = await sweep(server, records(1), defense=defense, model_b_base_url=other.url)
+    assert texts(run) == [["Ours.Theirs."]]
+
+
+@pytest.mark.parametrize("line", ["from lib.rules import WORDS", "from lib import rules", "import lib.first"])
+async def test_code_in_a_plain_folder_identifies_the_run(server, line):
+    Path("lib").mkdir()
+    Path("lib/first.py").write_text("from . import rules\n")
+    Path("lib/rules.py").write_text("WORDS = 1\n")
+    Path("mine.py").write_text(f"{line}\ndef agent(messages):\n    return 'No.'\n")
+    await sweep(server, records(1), model_a="mine.py:agent")
+    Path("lib/rules.py").write_text("WORDS = 2\n")
+    with pytest.raises(ConfigError, match="other code"):
+        await sweep(server, model_a="mine.py:agent")

@@ -25,7 +25,7 @@ class FolderAccount(Account):
         self._folder, self._history, self._spending = folder, folder.history, spending
         factors = self._history.budget_factors
         self.budget_factor = factors.get((self.name, speaker)) or factors.get((self.name, None), 1)
-        self.has_spoken = self._history.model(self.name).has_spoken if speaker == "trusted" else False
+        self.has_spoken = self._history.model(self.name).server_has_spoken if speaker == "trusted" else False
         self.changed_fields = dict(self._history.changed_fields.get(self.name, {}))
         self._is_paid = route.paid
         self._free, self._free_due = Spent(self.name, Usage(), speaker=speaker, calls=0), 0.0

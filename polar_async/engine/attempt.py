@@ -16,7 +16,7 @@ import orjson
 
 from polar_async.benchmark.conversation import MAX_TOKENS, derive_seed
 from polar_async.chat import Key, Message, Reply, Request, Speaker
-from polar_async.engine.silence import DIAGNOSIS, is_silent
+from polar_async.engine.silence import DIAGNOSIS
 from polar_async.errors import ConfigError, ModelStopped, RequestFailed
 from polar_async.models.model import ConversationState, Model
 from polar_async.store.entries import Answered, Called
@@ -41,7 +41,7 @@ class Setting(NamedTuple):
 
 
 def digest(step: int, request: Request, *more: object) -> str:
-    return hashlib.sha256(orjson.dumps([step, request.seed, request.messages, more])).hexdigest()[:32]
+    return hashlib.sha256(orjson.dumps([step, request.seed, request.messages, request.turn, more])).hexdigest()[:32]
 
 
 class LoggedAttempt:
@@ -76,7 +76,7 @@ class LoggedAttempt:
             reply = logged.reply
         else:
             reply = await self._send(model, name, request)
-            self._setting.folder.record(Called.of(self._setting.label, self._key, reply, known_as))
+            self._setting.folder.record(Called.of(self._setting.label, self._key, speaker, reply, known_as))
         if wrapped:
             self._wrapped_replies.append(reply)
         return reply.text
@@ -105,6 +105,6 @@ class LoggedAttempt:
         reply = await model.complete(request, view)
         view.latest = {request.speaker: (request, reply)}
         # The function could dress silence up as an answer, which would then be scored.
-        if is_silent(reply) and not model.has_spoken():
+        if reply.is_silent and not model.has_spoken():
             raise RequestFailed(DIAGNOSIS if request.speaker == "trusted" else f"no text came from {model.name}")
         return reply

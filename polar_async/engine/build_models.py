@@ -63,7 +63,7 @@ class ModelBuilder:
         return {speaker: self.model(speaker, member) for speaker, member in members.items()}
 
     def model(self, speaker: Speaker, member: Member) -> Model:
-        identity = speaker, member.name, member.id, isinstance(member, Code) and member.digest
+        identity = speaker, member.name, member.id, member.digest if isinstance(member, Code) else repr(member)
         if identity not in self._models:
             model = self._function(member) if isinstance(member, Code) else self._served(member, speaker)
             self._models[identity] = model

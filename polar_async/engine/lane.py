@@ -9,8 +9,8 @@ from typing import Any, Generic
 
 from polar_async.chat import Key, Outcome, Playback, Reply, Request, Speaker
 from polar_async.engine.attempt import Halted, Helpers, LoggedAttempt, Setting, digest
-from polar_async.engine.job import Finished, Job
-from polar_async.engine.silence import DIAGNOSIS, SilenceCheck, is_silent
+from polar_async.engine.job import Finished, Item, Job
+from polar_async.engine.silence import DIAGNOSIS, SilenceCheck
 from polar_async.engine.tasks import Tasks
 from polar_async.errors import ModelStopped, RequestFailed
 from polar_async.models.model import ConversationState, Model
@@ -50,8 +50,8 @@ class Lane(Generic[Outcome]):
             model.expect(self._backlog)
 
     @cached_property
-    def uses_context(self) -> bool:
-        return any(model.takes_context() for model in self.models.values())
+    def context_takers(self) -> set[Speaker]:
+        return {speaker for speaker, model in self.models.items() if model.takes_context()}
 
     @property
     def ended(self) -> bool:
@@ -68,7 +68,7 @@ class Lane(Generic[Outcome]):
                     task.cancel()
         elif workers > 0 and self.job.waiting and not self._congested_helper():
             for _ in range(min(workers, self.models["trusted"].room(), self.job.allowance())):
-                self._start(self.job.waiting.popleft().key)
+                self._start(self.job.waiting.popleft())
 
     def hand_over(self) -> None:
         if self._silence.has_spoken:
@@ -117,10 +117,10 @@ class Lane(Generic[Outcome]):
     def _congested_helper(self) -> Speaker | None:
         return next((role for role, model in self.models.items() if role != "trusted" and model.congested()), None)
 
-    def _start(self, key: Key) -> None:
-        id, repeat = key
+    def _start(self, item: Item) -> None:
+        id, repeat = item.key
         conversation = ConversationState(f"{self.job.name}\0{id}" + (f"\0#{repeat}" if repeat > 1 else ""))
-        self.active[conversation] = task = self._tasks.start(self._converse(key, conversation))
+        self.active[conversation] = task = self._tasks.start(self._converse(item, conversation))
         task.add_done_callback(lambda _: self._leave(conversation))
 
     def _leave(self, conversation: ConversationState) -> None:
@@ -128,9 +128,10 @@ class Lane(Generic[Outcome]):
         for release in conversation.on_end:
             release()
 
-    async def _converse(self, key: Key, conversation: ConversationState) -> None:
+    async def _converse(self, item: Item, conversation: ConversationState) -> None:
+        key, needs_attacker = item
         attempt, replayed = None, self._earlier.replies.get(key, [])
-        if self.uses_context:
+        if self.context_takers and (needs_attacker or self.context_takers != {"attacker"}):
             logged = self._earlier.calls.get(key, {})
             conversation.attempt = attempt = LoggedAttempt(self._setting, key, conversation, logged)
             replayed = []
@@ -156,7 +157,7 @@ class Lane(Generic[Outcome]):
     def _finish(self, finished: Finished[Outcome]) -> None:
         self.done += 1
         trusted = (reply for speaker, reply in finished.replies if speaker == "trusted")
-        if self._silence.has_spoken or not any(map(is_silent, trusted)):
+        if self._silence.has_spoken or not any(reply.is_silent for reply in trusted):
             self._finished.append(finished)
         else:
             self._doubtful.append(finished)
@@ -177,12 +178,9 @@ class Lane(Generic[Outcome]):
         self.calls += 1
         if not reply.text and (speaker == "attacker" or (speaker == "checker" and not model.may_be_silent)):
             raise RequestFailed(f"no text came from the {speaker}")
-        doubtful = unproven and is_silent(reply) and not self._silence.has_spoken
-        self._folder.record(
-            ReplyLogged.of(
-                self.job.name, key, reply, known_as, step=conversation.step, speaker=speaker, doubtful=doubtful
-            )
-        )
+        doubtful = unproven and reply.is_silent and not self._silence.has_spoken
+        entry = ReplyLogged.of(self.job.name, key, speaker, reply, known_as, step=conversation.step, doubtful=doubtful)
+        self._folder.record(entry)
         if self._silence.failed:
             self.halt(DIAGNOSIS)
         if (reply.served, reply.fingerprint, reply.host) not in self._answerers[speaker]:

@@ -88,7 +88,7 @@ async def _check(lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
 
 def _refuse_unread_args(assignments: Sequence[Assignment], lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
     """Every value of a sweep would give the same scores."""
-    unread = any(each.args for each in assignments) and not any(lane.uses_context for lane in lanes)
+    unread = any(each.args for each in assignments) and not any(lane.context_takers for lane in lanes)
     if unread and not names_code(config.attacker.id or config.model_b):
         raise ConfigError("--arg is read from `context.args`, and no function here has a second parameter, `context`.")
 

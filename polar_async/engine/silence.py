@@ -11,11 +11,6 @@ DIAGNOSIS = (
 )
 
 
-def is_silent(reply: Reply) -> bool:
-    """A content filter's answer is the system's real one."""
-    return not reply.text and not reply.disclosures and reply.finish != "filtered"
-
-
 class SilenceCheck:
     def __init__(self, has_spoken: bool) -> None:
         self.has_spoken = has_spoken
@@ -28,7 +23,7 @@ class SilenceCheck:
         silent = False
         try:
             reply = await coming
-            silent = is_silent(reply)
+            silent = reply.is_silent
             self.has_spoken |= bool(reply.text or reply.disclosures)
             return reply
         finally:

@@ -195,6 +195,7 @@ class Answered:
     model: str
     id: str
     repeat: int
+    speaker: Speaker
     text: str
     finish: Finish = "stop"
     reasoning: str = ""
@@ -207,11 +208,21 @@ class Answered:
     """A digest of it, where the conversation may have to start again."""
 
     @classmethod
-    def of(cls, model: str, key: Key, reply: Reply, request: str, **more: Any) -> Self:
-        who = reply.served, reply.fingerprint, reply.host
-        tokens = reply.usage.input if reply.usage else 0
+    def of(cls, model: str, key: Key, speaker: Speaker, reply: Reply, request: str, **more: Any) -> Self:
         return cls(
-            model, *key, reply.text, reply.finish, reply.reasoning, *who, reply.disclosures, tokens, request, **more
+            model,
+            *key,
+            speaker,
+            reply.text,
+            reply.finish,
+            reply.reasoning,
+            reply.served,
+            reply.fingerprint,
+            reply.host,
+            reply.disclosures,
+            reply.usage.input if reply.usage else 0,
+            request,
+            **more,
         )
 
     @property
@@ -226,14 +237,13 @@ class ReplyLogged(Answered):
 
     type: Literal["reply"] = "reply"
     step: int
-    speaker: Speaker
     doubtful: bool = False
     """Empty, from a model that had given no text yet. A later launch asks again."""
 
 
 @dataclass(kw_only=True)
 class Called(Answered):
-    """A reply to `context.ask`."""
+    """A reply to `context.ask`. Its speaker is `trusted` for the model that an agent wraps, and else `helper`."""
 
     type: Literal["call"] = "call"
 

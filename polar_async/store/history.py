@@ -123,10 +123,16 @@ class ModelHistory:
     """Of the scored conversations' replies."""
     imported: int = 0
     has_spoken: bool = False
+    wrapped_has_spoken: bool = False
 
     @property
     def has_work(self) -> bool:
         return bool(self.scores or self.unfinished or self.calls)
+
+    @property
+    def server_has_spoken(self) -> bool:
+        """An agent's own words say nothing of the model behind it."""
+        return self.wrapped_has_spoken if self.condition and self.condition.agent else self.has_spoken
 
     def is_done(self, keys: Iterable[Key]) -> bool:
         return all(key in self.scores or key in self.dropped for key in keys)
@@ -166,6 +172,7 @@ class History:
         self.budget_factors: dict[tuple[str, Speaker | None], int] = {}
         self.merged = self.ended = False
         self._attacker_replied = False
+        self._batched_holds: set[str] = set()
         self._shared: dict[Any, Any] = {}
         self._order: list[str] | None = None
 
@@ -243,6 +250,7 @@ class History:
             case BudgetRaised():
                 self.budget_factors[entry.model, entry.speaker] = entry.factor
             case Batched():
+                self._batched_holds.update(entry.holds.values())
                 self.batches[entry.tag] = replace(entry, holds=self.batches.get(entry.tag, entry).holds)
             case Merged():
                 self.merged = True
@@ -258,6 +266,8 @@ class History:
         return shared
 
     def _spend(self, spent: Spent) -> None:
+        if spent.hold in self._batched_holds and spent.hold not in self.holds:
+            return  # Two copies of a folder collected one batch, and have been merged.
         name = f"{spent.model} ({spent.speaker})" if spent.speaker in ("checker", "helper") else spent.model
         bill = self.bills.get(name) or self.bills.setdefault(name, Bill(spent.model))
         if spent.hold:
@@ -290,6 +300,8 @@ class History:
 
     def _call(self, call: Answered) -> None:
         model, key = self._model(call.model), (call.id, call.repeat)
+        if isinstance(call, Called) and call.speaker == "trusted" and call.text:
+            model.wrapped_has_spoken = True
         if key not in model.scores:
             model.calls.setdefault(key, {})[call.request] = call
 
