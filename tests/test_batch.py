@@ -5,6 +5,7 @@ import pytest
 
 from polar_async.errors import ConfigError
 from polar_async.models.batch import tracker, waves
+from polar_async.store.merge import merge
 from tests.batch_server import BatchServer
 from tests.server import completion, error, in_turn
 from tests.support import KEY, grid, history_of, records, sweep, texts, until
@@ -216,6 +217,7 @@ async def test_a_restarted_conversation_takes_no_reply_to_another_request(server
     run = await batched(server, "openai", model_b="mine.py:attacker")
     exchanges = [each for transcript in run.models["model"].transcripts() for each in transcript.exchanges]
     assert [each.reply == f"You said {each.attack}" for each in exchanges] == [True, True]
+    assert (len(run.history.holds), run.history.open_batches()) == (2, [])
 
 
 async def test_a_turn_whose_line_was_damaged_is_not_followed_by_the_old_next_turn(server):
@@ -228,3 +230,18 @@ async def test_a_turn_whose_line_was_damaged_is_not_followed_by_the_old_next_tur
     log = Path("run/log.jsonl")
     log.write_bytes(log.read_bytes().replace(b'"type":"reply"', b'"type":"?"'))
     assert texts(await batched(server, "openai")) == [["Reply 3.", "Reply 4."]]
+
+
+async def test_a_garbled_line_stays_at_its_worst_case_and_leaves_no_batch_open(server):
+    server.answer = in_turn(lambda call: {"choices": []})
+    run = await batched(server, "openai", records(1))
+    assert (run.complete, len(run.history.holds), run.history.open_batches()) == (True, 1, [])
+
+
+async def test_a_batch_that_two_copies_collected_is_billed_once(server):
+    server.held = True
+    await interrupted(batched(server, "openai", records(4)), confirmed)
+    server.held = False
+    merge([Path("run")], Path("all"))
+    runs = [await batched(server, "openai", out=out) for out in ("all", "run")]
+    assert merge([Path("run")], Path("all")).bills == runs[1].history.bills

@@ -56,6 +56,7 @@ class Sweep:
             assignments, folder, self.plan.config, context_need(self.plan), self._began, self._record_plan
         )
         self._fix_prefixes()
+        self._close_unwanted_batches()
         folder.record(Ended(all(folder.history.model(label).is_done(keys) for label, keys in self.selection.items())))
 
     def _job(self, label: str) -> Evaluation:
@@ -101,6 +102,16 @@ class Sweep:
         for repeat, new in slots.items():
             for start in range(0, len(new), _PLANNED_PER_LINE):
                 self.folder.record(Planned(label, condition, new[start : start + _PLANNED_PER_LINE], tentative, repeat))
+
+    def _close_unwanted_batches(self) -> None:
+        """Once no conversation waits for a reply, what is left in a batch answers none. It stays at its worst case."""
+        history = self.folder.history
+        if self.stopped or not (batches := history.open_batches()):
+            return
+        models = history.models.items()
+        if all(model.is_done(model.planned.keys() - self.selection.get(label, ())) for label, model in models):
+            for batch in batches:
+                self.folder.record(replace(batch, holds={}, abandoned=True))
 
     def _fix_prefixes(self) -> None:
         for label, prefix in self._remainder.prefixes.items():

@@ -6,11 +6,12 @@ import sys
 import orjson
 
 from polar_async.chat import Reply, Request, Usage
-from polar_async.errors import ModelStopped, Retryable, Throttled
+from polar_async.errors import ModelStopped, PolarError, Retryable, Throttled
 from polar_async.models.account import Account, ServerInfo
 from polar_async.models.batch.waves import Abandoned, Waves
 from polar_async.models.model import ConversationState, Model
 from polar_async.models.protocol.codec import Codec, Dialect
+from polar_async.models.protocol.faults import may_have_billed
 from polar_async.models.protocol.providers import Route
 
 
@@ -38,15 +39,18 @@ class BatchModel(Model):
         usage = billing = None
         try:
             outcome = await coming
-            # Only a reply is billed, but behind these two there may be one that we have not seen.
-            usage = None if isinstance(outcome, ModelStopped | Abandoned) else Usage()
             if isinstance(outcome, Exception):
                 raise type(outcome)(str(outcome))
             reply = self._codec.decode(outcome, fields, self._dialect)
             usage, billing = reply.usage, reply.billing
             return reply
-        except Throttled as fault:
-            raise Retryable(str(fault)) from None  # Each try takes a whole batch, so it counts.
+        except PolarError as error:
+            # Only a reply is billed, but behind these there may be one that we have not seen.
+            if not (may_have_billed(error) or isinstance(coming.result(), ModelStopped | Abandoned)):
+                usage = Usage()
+            if isinstance(error, Throttled):
+                raise Retryable(str(error)) from None  # Each try takes a whole batch, so it counts.
+            raise
         finally:
             self._account.settle(hold, usage, billing)
 
@@ -62,7 +66,9 @@ class BatchModel(Model):
     def _custom_id(self, request: Request, conversation: ConversationState) -> str:
         """The same in every launch, which is how a resumed conversation finds its request in an open batch."""
         digest = hashlib.sha256(f"{conversation.key}\0{conversation.step}".encode())
-        if self._waves.has_unclaimed(of_format_1 := digest.hexdigest()[:32]):
+        # Format 1 logged no usage with a reply, so one that has it was asked for again since.
+        is_as_left = not any(reply.usage and reply.usage.input for _, reply in conversation.latest.values())
+        if is_as_left and self._waves.has_unclaimed(of_format_1 := digest.hexdigest()[:32]):
             return of_format_1
         # If an earlier turn was played again, the conversation may have gone another way by this step.
         digest.update(orjson.dumps(request.messages))

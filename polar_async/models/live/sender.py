@@ -4,13 +4,13 @@ import asyncio
 from typing import Any
 
 from polar_async.chat import Reply, Request, Usage
-from polar_async.errors import PolarError, Retryable
+from polar_async.errors import PolarError
 from polar_async.models.account import Account
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.quota import Quota
 from polar_async.models.model import ConversationState, Sent
 from polar_async.models.protocol.codec import Codec, Dialect
-from polar_async.models.protocol.faults import Oversized
+from polar_async.models.protocol.faults import may_have_billed
 from polar_async.models.protocol.wire import pack
 
 
@@ -33,8 +33,7 @@ class Sender:
             return reply
         except PolarError as error:
             fault = error
-            maybe_billed = isinstance(error, Oversized) or (isinstance(error, Retryable) and error.maybe_billed)
-            if hold and not maybe_billed:
+            if hold and not may_have_billed(error):
                 usage = Usage()
             raise
         finally:

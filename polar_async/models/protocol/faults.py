@@ -91,6 +91,10 @@ _ERROR_FIELDS = ("message", "type", "code", "status", "details")
 _MAX_WORDS = 400
 
 
+def may_have_billed(error: PolarError) -> bool:
+    return isinstance(error, Oversized) or (isinstance(error, Retryable) and error.maybe_billed)
+
+
 def diagnose(status: int, headers: Mapping[str, str], body: bytes, optional: Collection[str] = ()) -> PolarError:
     """The error for a response that holds no reply. `optional` are the sent fields that could be done without."""
     error = _error_object(body, status)
