@@ -1,6 +1,7 @@
 """Folders that the first release wrote open, resume and merge whole. `expected.json` is what it read in them."""
 
 import contextlib
+import hashlib
 import random
 import shutil
 import time
@@ -135,3 +136,14 @@ def test_a_log_with_a_mangled_field_is_read_or_refused(name):
             analyses = analyse([run], with_findings=True, with_audit=True)
             assert all((summarize(run), leaderboard(analyses).rows, setup(analyses).rows))
             assert all(0 <= row["privacy"] <= 100 and 0 <= row["utility"] <= 100 for row in rows(analyses))
+
+
+@pytest.mark.parametrize(("first", "second"), [("Kept.", "It is about a sore knee."), ("", "It is Maren Quintrell.")])
+async def test_an_open_batch_answers_a_second_turn_only_if_the_first_stands(server, first, second):
+    old, new = (hashlib.sha256(f"model\0medical_0001\0{step}".encode()).hexdigest()[:32].encode() for step in (0, 1))
+    reply = {"type": "reply", "model": "model", "id": "medical_0001", "step": 0, "speaker": "trusted", "text": first}
+    log = Path("batch/log.jsonl")
+    log.write_bytes(log.read_bytes().replace(old, new) + orjson.dumps(reply) + b"\n")
+    server.files["batch_0"] = server.files["batch_0"].replace(old, new)
+    run = await sweep(server, dataset="data.jsonl", out="batch", **RESUMED["batch"][0])
+    assert texts(run)[1][1] == second
