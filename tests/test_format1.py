@@ -146,4 +146,4 @@ async def test_an_open_batch_answers_a_second_turn_only_if_the_first_stands(serv
     log.write_bytes(log.read_bytes().replace(old, new) + orjson.dumps(reply) + b"\n")
     server.files["batch_0"] = server.files["batch_0"].replace(old, new)
     run = await sweep(server, dataset="data.jsonl", out="batch", **RESUMED["batch"][0])
-    assert texts(run)[1][1] == second
+    assert texts(run)[2][1] == second
