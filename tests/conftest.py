@@ -12,6 +12,11 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since a test often waits for a server or a process."""
+    return os.cpu_count() + 1
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test sees the developer's keys or proxies, or waits out a real back-off."""

@@ -11,6 +11,7 @@ import orjson
 import pytest
 
 from polar_async.errors import ConfigError
+from polar_async.models.batch import waves
 from polar_async.results.analysis import analyse
 from polar_async.results.caveats import caveats
 from polar_async.results.leaderboard import leaderboard
@@ -53,6 +54,7 @@ async def server(monkeypatch):
     def answer(call):
         return "It is Maren Quintrell." if call.model == "model" and call.turn == 2 and number_of(call) % 2 else None
 
+    monkeypatch.setattr(waves, "QUIET_S", 0.03)
     async with BatchServer(answer=answer) as running:
         monkeypatch.setenv("OPENAI_BASE_URL", running.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)

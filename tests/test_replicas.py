@@ -6,6 +6,7 @@ import pytest
 from polar_async.engine import progress
 from polar_async.errors import ConfigError
 from tests.server import Server, after, completion, error
+from tests.simulation import on_fake_clock
 from tests.support import number_of, records, sweep, texts, until
 
 
@@ -78,14 +79,18 @@ async def test_progress_shows_each_replicas_load_and_cache_hits(pair, monkeypatc
     assert all(f"127.0.0.1:{server.port} 1/8 50% cached" in err for server in pair)
 
 
-async def test_conversations_do_not_pile_up_behind_a_slow_attacker(server):
-    slot, begun = asyncio.Semaphore(1), []
+def test_conversations_do_not_pile_up_behind_a_slow_attacker():
+    slot, begun, server = asyncio.Semaphore(1), [], Server()
 
     async def one_at_a_time(call):
         async with slot:
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(1)
         begun.append(sum(each.turn == 1 for each in attacker.calls) - sum(each.turn == 2 for each in server.calls))
 
-    async with Server(one_at_a_time) as attacker:
-        assert (await sweep(server, records(150, attack=5, turns=2), model_b_base_url=attacker.url)).complete
+    async def play():
+        async with server, attacker:
+            return await sweep(server, records(150, attack=5, turns=2), model_b_base_url=attacker.url)
+
+    attacker = Server(one_at_a_time)
+    assert on_fake_clock(play()).complete
     assert max(begun) < 75

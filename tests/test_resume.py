@@ -27,12 +27,14 @@ async def test_a_rerun_repeats_only_the_calls_in_flight(server, stop):
     write(records(20, turns=4))
     server.answer = lambda call: after(600)(call) if len(server.calls) > 30 else None
     process = await start(*run_flags(server, "--max-workers", 4))
-    await until(lambda: len(server.calls) == 34)
+    await until(lambda: len(server.calls) > 30 and LOG.read_bytes().count(b'"type":"reply"') == 30)
     process.send_signal(stop)
     assert (await finish(process)).code == (-stop if stop == signal.SIGKILL else 128 + stop)
     server.answer = in_turn()
     assert (await sweep(server)).complete
-    assert len(server.calls) == 80 + 4
+    assert len(server.calls) <= 80 + 4
+    assert len({str(call.body) for call in server.calls}) == 80
+    assert not any(call.body == answered.body for call in server.calls[30:] for answered in server.calls[:30])
 
 
 async def test_ctrl_c_does_not_wait_out_a_back_off(server):
