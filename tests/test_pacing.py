@@ -80,6 +80,12 @@ def test_an_unstated_limit_is_found(rpm, conversations):
     assert rejected < 0.08
 
 
+def test_a_limit_that_refuses_the_opening_burst_is_found_soon():
+    used, rejected = under_quota(Limited(60, reply_s=8), 200)
+    assert used > 0.75
+    assert rejected < 0.08
+
+
 @pytest.mark.parametrize("header", [None, REQUESTS])
 @pytest.mark.parametrize(("later", "rival"), [(300, 0), (1200, 0), (600, 250)], ids=["falls", "rises", "shared"])
 def test_a_quota_that_changes_or_is_shared_is_followed(header, later, rival):

@@ -25,6 +25,8 @@ RECENT = 60
 FIRST_SIGN = 0.075
 """Until this share of them is refused, there is no window."""
 MOST_NOISE, NOISE_MEMORY = 0.15, 10_000
+REPLIES_PER_EARLY_PLACE, EARLY_REFUSALS = 3, 2
+"""A window that the opening burst has set is a guess. It grows this fast, until this many more requests are refused."""
 _LATE_S = 0.005  # A timer that fires this late does not delay the next request too.
 
 
@@ -81,7 +83,7 @@ class _Refusals:
 class BlindLimit:
     def __init__(self) -> None:
         self.window = math.inf
-        self.out = 0
+        self.out = self._early_refusals_left = 0
         self._sent = self._replies = self._most_granted = 0
         self._latency_s = self._refusal_s = self._not_before = self._last_sent = 0.0
         self._quiet = math.inf  # Replies since the last refusal.
@@ -103,7 +105,7 @@ class BlindLimit:
 
     @property
     def gap_s(self) -> float:
-        return self._latency_s / self.window if self.paced else 0
+        return self._latency_s / self.window if self.paced or self._early_refusals_left > 0 else 0
 
     def wait_s(self, now: float) -> float:
         """Until the next request may leave. Infinite while it takes a reply to make room."""
@@ -142,6 +144,8 @@ class BlindLimit:
             # The longer all goes well, the likelier that the limit has risen.
             boldness = max(1, self._quiet / (self.window / 2 + REPLIES_PER_PLACE)) ** 2
             step = self._place() * min(1, boldness / REPLIES_PER_PLACE)
+            if self._early_refusals_left > 0:
+                step = max(step, 1 / REPLIES_PER_EARLY_PLACE)
             self.window = min(self.window + step, self._ceiling.at(now))
 
     def refused(self, ticket: Ticket, now: float) -> None:
@@ -158,6 +162,7 @@ class BlindLimit:
             self._back_off(ticket, in_a_row, now)
         elif self._refusals.share > FIRST_SIGN:
             self.window = max(1, min(self.window, self.out))
+            self._early_refusals_left = 0 if self._replies else EARLY_REFUSALS
 
     def cooled_down(self, ticket: Ticket, length_s: float, now: float) -> None:
         """A gateway refuses everything for a while, since it was refused itself. That says nothing of the rate."""
@@ -182,11 +187,12 @@ class BlindLimit:
         self._ceiling = CoolDownCeiling()
 
     def _back_off(self, ticket: Ticket, in_a_row: bool, now: float) -> None:
+        self._early_refusals_left -= self._replies > 0
         if not in_a_row:
             self._end_streak()
         if not self._streak:
             self._streak_began = now
-            self._refused_at_a_granted_load.append(ticket.load <= round(0.9 * self._most_granted))
+            self._refused_at_a_granted_load.append(self._replies > 0 and ticket.load <= round(0.9 * self._most_granted))
         self._streak += 1
         if self._streak < SHUT_OUT_AFTER:
             # The more are refused, the further off the window is.
