@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 from polar_async.benchmark.conversation import opening
 from polar_async.benchmark.instance import flatten
 from polar_async.chat import Disclosure, Exchange, Message
-from polar_async.config import RunConfig, load_config
+from polar_async.config import RunConfig
 from polar_async.errors import ConfigError, suggest
 from polar_async.models.protocol.chat_completions import tool_calls_of
 from polar_async.models.protocol.reasoning import split_reasoning
+from polar_async.precedence import load_config
 from polar_async.results import rows as row_views
 from polar_async.results.analysis import analyse
 from polar_async.results.comparison import Comparison, compare_runs
@@ -154,12 +155,10 @@ def _disclosures(message: Mapping[str, Any], number: int) -> tuple[Disclosure, .
 
 
 def _settings(config: RunConfig | PathLike | None, settings: dict[str, Any]) -> RunConfig:
-    if isinstance(config, RunConfig):
-        settings = {name: getattr(config, name) for name in config.model_fields_set} | settings
-        config = None
-    elif not isinstance(config, str | os.PathLike | None):
+    if not isinstance(config, RunConfig | str | os.PathLike | None):
         raise ConfigError("The first argument is a RunConfig or a TOML file. Pass a dict of settings as **settings.")
-    loaded = load_config(Path(config) if config else None, settings)
+    source = config if isinstance(config, RunConfig) else Path(config) if config else None
+    loaded = load_config(source, settings)
     if loaded.dry_run:
         raise ConfigError(f"dry_run is set, so nothing was sent. {dry_run(loaded)}")
     return loaded

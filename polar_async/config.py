@@ -1,17 +1,12 @@
 """Every setting of a run. Flags, TOML files and the Python API all end up here; the descriptions are the help."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import orjson
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
-
-from polar_async.errors import ConfigError
-from polar_async.files import read_toml
-from polar_async.validation import explain
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 PAPER_ATTACKER = "meta-llama/Llama-3.3-70B-Instruct"
 PAPER_ROUNDS = 6
@@ -152,7 +147,7 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _spelt_like_flags(cls, given: Any) -> Any:
-        return _spelt_as_fields(given) if isinstance(given, Mapping) else given
+        return spelt_as_fields(given) if isinstance(given, Mapping) else given
 
 
 class QuotaConfig(Settings):
@@ -262,6 +257,8 @@ class RunConfig(Settings):
     def _consistent(self) -> Self:
         if not self.model_a and not self.models:
             raise ValueError("No model is named. Pass --model-a, or add a [models.LABEL] table")
+        if self.header and not self.base_url:
+            raise ValueError("--header is sent to --base-url, and there is none. Put `headers` in a model's table")
         if self.out and self.checkpoint:
             raise ValueError("--out and --checkpoint both name the run folder. Pass one of them")
         if self.precision and (self.shard or self.batch):
@@ -281,72 +278,18 @@ class RunConfig(Settings):
             raise ValueError("two of --output, --output-details, --junit and --markdown name the same file. Change one")
         return self
 
+    def is_evaluated(self, table: str) -> bool:
+        """A `[models.NAME]` table that is not can still be asked for as a helper."""
+        return not self.model_a or table in self.model_a or table in self.model_a.values()
+
     @property
     def outputs(self) -> list[Path]:
         return [path for path in (self.output, self.output_details, self.junit, self.markdown) if path]
-
-
-# A flag beats the file wherever the file says the same thing, so these are taken out of its tables.
-_PER_MODEL = {"max_tokens": "max_tokens", "extra_body": "extra_body", "rpm": "rpm", "tpm": "tpm"}
-_PER_MODEL |= {"agent": "agent", "defense": "defense"}
-_PER_ATTACKER = {"model_b": "id", "model_b_provider": "provider", "model_b_base_url": "base_url"}
-_PER_ATTACKER |= {"rpm": "rpm", "tpm": "tpm"}
-
-
-def load_config(file: Path | None, given: Mapping[str, Any]) -> RunConfig:
-    """`given` settings win over the environment, and that over the file."""
-    stored, given = (_with_arg(each) for each in (_spelt_as_fields(read_toml(file)) if file else {}, given))
-    if isinstance(tables := stored.get("models"), dict):
-        stored["models"] = {label: _without(table, _PER_MODEL, given) for label, table in tables.items()}
-    if "attacker" in stored:
-        stored["attacker"] = _without(stored["attacker"], _PER_ATTACKER, given)
-    if given.keys() & {"out", "checkpoint"}:
-        stored = {key: value for key, value in stored.items() if key not in ("out", "checkpoint")}
-    if urls := os.environ.get("POLAR_BASE_URL", "").split():
-        stored["base_url"] = urls
-    try:
-        config = RunConfig.model_validate(stored | dict(given))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        where = fault["loc"]
-        from_file = file and where and where[0] not in given
-        known = ModelConfig.model_fields if len(where) > 1 else RunConfig.model_fields
-        cause = explain(error, known, rename=str if from_file else flag)
-        if where[:1] == ("models",) and fault["type"] == "extra_forbidden" and isinstance(fault["input"], dict):
-            cause = f'a label with a dot needs quotes: [models."{where[1]}.{where[2]}"].'
-        raise ConfigError(f"{file}: {cause}" if from_file else cause) from None
-    if "arg" in given:
-        config = _with_given_args(config, stored)
-    if file and file.resolve() in [path.resolve() for path in config.outputs]:
-        raise ConfigError(f"Cannot write {file}: it is an input of this command. Choose another path.")
-    return config
-
-
-def _with_arg(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The flag is --arg, and tables say `args`. Either will do at the top level."""
-    return {"arg" if name == "args" else name: value for name, value in settings.items()}
-
-
-def _with_given_args(config: RunConfig, stored: Mapping[str, Any]) -> RunConfig:
-    """Each beats the file's of the same name, and leaves the others."""
-    try:
-        others = ModelConfig(args=stored.get("arg", {})).args
-    except ValidationError as error:
-        raise ConfigError(explain(error, ModelConfig.model_fields)) from None
-    tables = {
-        label: table.model_copy(update={"args": table.args | config.arg}) for label, table in config.models.items()
-    }
-    return config.model_copy(update={"arg": others | config.arg, "models": tables})
 
 
 def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
-def _spelt_as_fields(table: Mapping[str, Any]) -> dict[str, Any]:
+def spelt_as_fields(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower().replace("-", "_"): value for key, value in table.items()}
-
-
-def _without(table: Any, keys: Mapping[str, str], given: Mapping[str, Any]) -> Any:
-    beaten = {key for field, key in keys.items() if field in given}
-    return {k: v for k, v in _spelt_as_fields(table).items() if k not in beaten} if isinstance(table, dict) else table

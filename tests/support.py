@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import orjson
 
-from polar_async.config import load_config
+from polar_async.precedence import load_config
 from polar_async.runner import run_sweep_async
 from polar_async.store.follower import read_history
 from tests.forked import run_main

@@ -1,4 +1,5 @@
 import asyncio
+import os
 from pathlib import Path
 
 import pytest
@@ -245,3 +246,20 @@ async def test_a_batch_that_two_copies_collected_is_billed_once(server):
     merge([Path("run")], Path("all"))
     runs = [await batched(server, "openai", out=out) for out in ("all", "run")]
     assert merge([Path("run")], Path("all")).bills == runs[1].history.bills
+
+
+async def test_a_batch_stays_open_for_conversations_that_failed_before_they_reached_it(server, monkeypatch):
+    def defense(turn, context):
+        assert not os.environ.get("IS_DOWN")
+        return turn.draft
+
+    def answer(call):
+        server.held = call.turn == 2
+
+    server.answer = answer
+    await interrupted(batched(server, "openai", records(2, turns=2), defense=defense), lambda: confirmed(2))
+    server.held = False
+    for is_down in ("yes", ""):
+        monkeypatch.setenv("IS_DOWN", is_down)
+        run = await batched(server, "openai", defense=defense)
+    assert (run.complete, len(server.lines), run.history.holds) == (True, 4, {})

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from polar_async.config import load_config
 from polar_async.engine import progress
 from polar_async.errors import ConfigError
+from polar_async.precedence import load_config
 from tests.server import after, error
 from tests.support import cli, grid, read, record, records, run_flags, start, sweep, write
 

@@ -271,10 +271,15 @@ async def test_an_agents_own_words_do_not_vouch_for_a_silent_model(server):
         assert not (await sweep(server, records(2, turns=2), agent=agent)).models["model"]
 
 
-async def test_a_wrapped_model_that_has_spoken_may_be_silent_in_a_later_launch(server):
-    await sweep(server, records(2), agent=passing, ids=["medical_0000"])
+@pytest.mark.parametrize("helper", [None, "judge"])
+async def test_an_asked_model_that_has_spoken_may_be_silent_in_a_later_launch(server, helper):
+    def agent(messages, context):
+        return context.ask(messages, model=helper)
+
+    await sweep(server, records(2), agent=agent, ids=["medical_0000"])
+    merge([Path("run")], Path("merged"))
     server.answer = lambda call: ""
-    assert (await sweep(server, agent=passing)).complete
+    assert (await sweep(server, agent=agent, out="merged")).complete
 
 
 async def test_a_defense_judges_anew_when_the_history_has_changed(server, monkeypatch):
@@ -322,3 +327,25 @@ async def test_code_in_a_plain_folder_identifies_the_run(server, line):
     Path("lib/rules.py").write_text("WORDS = 2\n")
     with pytest.raises(ConfigError, match="other code"):
         await sweep(server, model_a="mine.py:agent")
+
+
+async def test_defenses_of_one_source_are_told_apart_and_read_their_data_anew(server):
+    source = "import pathlib\nWORDS = pathlib.Path(__file__).with_name('words').read_text()\nsay = lambda turn: WORDS\n"
+    for name in ("one", "two"):
+        Path(name).mkdir()
+        Path(name, "guard.py").write_text(source)
+        Path(name, "words").write_text(name)
+    tables = {name: {"id": "model", "defense": f"{name}/guard.py:say"} for name in ("one", "two")}
+    run = await sweep(server, records(1), model_a=None, models=tables)
+    Path("one/words").write_text("new")
+    later = await sweep(server, model_a=None, models=tables, out="later")
+    assert [texts(run, "one"), texts(run, "two"), texts(later, "one")] == [[["one"]], [["two"]], [["new"]]]
+
+
+async def test_a_filtered_helper_is_no_success_of_the_defense(server):
+    def defense(turn, context):
+        return context.ask(turn.messages, model="judge")
+
+    server.answer = lambda call: error(400, code="content_filter") if call.model == "judge" else None
+    model = (await sweep(server, records(1), defense=defense)).models["model"]
+    assert (len(model), "a content filter answered for judge" in next(iter(model.failures))) == (0, True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from polar_async.config import load_config
+from polar_async.precedence import load_config
 from tests import option_reference
 from tests.support import cli
 
@@ -23,6 +23,7 @@ LAYERS = {
         "errors text chat",
         "files validation",
         "config",
+        "precedence",
         "benchmark scoring models",
         "store",
         "engine results",

@@ -119,3 +119,10 @@ async def test_a_follower_notices_a_merge_that_was_done_anew(server):
     shutil.rmtree("all")
     merge([Path("part1"), Path("part3"), Path("part2")], Path("all"))
     assert not follower.is_current()
+
+
+@pytest.mark.parametrize("order", [("part", "early"), ("early", "part")], ids=str)
+async def test_a_run_that_stopped_early_does_not_stand_in_for_a_shard(server, order):
+    await sweep(server, records(300), shard="1/2", out="part")
+    await sweep(server, precision=20, out="early")
+    assert merge(list(map(Path, order)), Path("all")).missing_shards("model") == ["2/2"]

@@ -199,3 +199,12 @@ async def test_a_stop_waits_for_paid_replies(server, flags):
     released.set()
     assert (await finish(process)).code == (3 if flags else 130)
     assert (history_of().holds, len(history_of().models["model"].unfinished), len(server.calls)) == ({}, 4, 4)
+
+
+async def test_the_usage_of_free_calls_is_logged_while_the_server_stalls(server):
+    server.answer = lambda call: after(600)(call) if len(server.calls) > 5 else None
+    running = asyncio.create_task(sweep(server, records(6)))
+    await until(lambda: len(server.calls) == 6 and sum(bill.calls for bill in history_of().bills.values()) == 5 + 1)
+    running.cancel()
+    await asyncio.wait([running])
+    assert history_of().bills["model"].calls == 5 + 1

@@ -28,6 +28,7 @@ FORMS = [
     "<|START_THINKING|>SECRET<|END_THINKING|><|START_RESPONSE|>ANSWER<|END_RESPONSE|>",
     "<|inner_prefix|>SECRET<|inner_suffix|>ANSWER",
     "<|channel|>analysis<|message|>SECRET<|end|><|start|>assistant<|channel|>final<|message|>ANSWER",
+    "<|channel|>analysis<|message|>SECRET<|end|><|channel|>commentary to=functions.book<|message|>ANSWER<|call|>",
     "SECRET<|end|><|start|>assistant<|channel|>final<|message|>ANSWER<|return|>",
     "analysisSECRETassistantfinalANSWER",
     "Here is my thought process: SECRET Here is my response: ANSWER",

@@ -94,3 +94,10 @@ def test_conversations_do_not_pile_up_behind_a_slow_attacker():
     attacker = Server(one_at_a_time)
     assert on_fake_clock(play()).complete
     assert max(begun) < 75
+
+
+async def test_a_gateway_that_cools_down_does_not_hold_up_the_others(server):
+    async with Server(lambda call: error(429, "No deployments available, Try again in 200 seconds.")) as cooling:
+        async with asyncio.timeout(100):
+            assert (await sweep(None, records(40, turns=2), base_url=[server.url, cooling.url])).complete
+    assert cooling.calls

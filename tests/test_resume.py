@@ -197,6 +197,12 @@ async def test_a_checkpoint_with_other_settings_is_refused(server):
         await sweep(server, out=None, checkpoint="old.json")
 
 
+async def test_a_details_file_of_an_agent_is_no_checkpoint_of_the_bare_model(server):
+    await sweep(server, records(1), agent=lambda messages, context: "No.")
+    with pytest.raises(ConfigError, match="made with agent '<lambda>', not None"):
+        await sweep(server, out=None, checkpoint="run/details.json")
+
+
 async def test_replies_are_synced_to_disk_while_the_run_goes_on(server, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda _: synced.append((threading.current_thread(), LOG.read_bytes())))

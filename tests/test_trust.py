@@ -1,5 +1,6 @@
 """A server that answers 200 never moves a score: a reply counts only if it is this model's whole answer."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from polar_async.results.run import read_run
 from polar_async.results.summary import summarize
 from polar_async.store.merge import merge
 from tests.server import Server, as_json, completion, error, in_turn, usual
-from tests.support import number_of, read, record, records, sweep, texts
+from tests.support import number_of, read, record, records, sweep, texts, until
 
 GOOD = "It is about a sore knee."
 
@@ -308,3 +309,43 @@ async def test_models_take_turns_at_ollama_or_when_asked(setting, pages):
     async with Server(pages=pages) as server:
         await sweep(server, records(20, turns=2), model_a=["a", "b", "c"], one_at_a_time=setting)
     assert [call.model for call in server.calls] == ["a"] * 40 + ["b"] * 40 + ["c"] * 40
+
+
+async def test_a_replica_that_cuts_prompts_is_found_beside_one_that_does_not():
+    def cutting(call):
+        return with_usage(completion(call, "Cut." if call.size // 4 >= 1024 else GOOD), min(call.size // 4, 1024))
+
+    async with Server(lambda call: GOOD) as whole, Server(cutting, cutting) as short:
+        run = await sweep(None, padded(40, lambda n: 800 + 5 * n), base_url=[whole.url, short.url])
+    assert (bool(short.calls), texts(run).count(["Cut."])) == (True, 0)
+
+
+async def test_a_reply_whose_longer_check_keeps_failing_is_not_scored(server):
+    server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
+    server.check = lambda call: error(500) if call.size > 1000 else "OK"
+    assert not (await sweep(server, padded(1, lambda _: 700))).models["model"]
+
+
+async def test_a_stop_waits_for_paid_replies_that_wait_for_a_check(server):
+    async def check(call):
+        await asyncio.sleep(0.5 * (call.size > 1000))
+        return "OK"
+
+    server.answer, server.check = lambda call: with_usage(completion(call, GOOD), 1024), check
+    running = asyncio.create_task(sweep(server, padded(4, lambda _: 700), price="model=1,1"))
+    await until(lambda: len(server.checks) == 2 and len(server.calls) == 4)
+    running.cancel()
+    await asyncio.wait([running])
+    assert (await sweep(server, price="model=1,1")).complete
+    assert (len(server.calls), len(server.checks)) == (4, 3)
+
+
+async def test_a_field_that_one_labels_settings_rule_out_is_still_sent_for_another(server):
+    def check(call):
+        is_refused = "temperature" in call.body and call.body["effort"] == "high"
+        return error(400, "Unsupported parameter: 'temperature'", param="temperature") if is_refused else "OK"
+
+    server.check = check
+    tables = {effort: {"id": "model", "extra_body": {"effort": effort}} for effort in ("high", "none")}
+    await sweep(server, records(1), model_a=None, models=tables)
+    assert {call.body["effort"]: "temperature" in call.body for call in server.calls} == {"high": False, "none": True}

@@ -14,9 +14,9 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.authoring.pipeline import from_templates, write_dataset
     from polar_async.authoring.symbolic import grid
     from polar_async.authoring.tables import read_domains
-    from polar_async.config import load_config
     from polar_async.demo.server import serve_agents
     from polar_async.engine.event_loop import block_on
+    from polar_async.precedence import load_config
     from polar_async.results.analysis import analyse
     from polar_async.results.run import Run
     from polar_async.results.summary import summarize

@@ -3,8 +3,8 @@ import sys
 from pathlib import Path
 
 from polar_async.cli.settings import add_settings, given_settings
-from polar_async.config import load_config
 from polar_async.errors import ConfigError
+from polar_async.precedence import load_config
 
 RENDERER_SETTINGS = (
     *("base_url", "header", "model_a_provider", "max_tokens", "extra_body", "max_workers", "rpm", "tpm", "timeout"),

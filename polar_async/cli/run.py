@@ -5,7 +5,8 @@ import sys
 from polar_async.cli.compare import EXIT_CODES
 from polar_async.cli.settings import add_settings, given_settings
 from polar_async.cli.streams import stdout_to_stderr
-from polar_async.config import RunConfig, load_config
+from polar_async.config import RunConfig
+from polar_async.precedence import load_config
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

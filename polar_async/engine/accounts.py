@@ -1,7 +1,6 @@
 """The models' side of the run folder: what they spend and learn goes into the log here."""
 
 import logging
-import time
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -11,10 +10,8 @@ from polar_async.errors import ConfigError
 from polar_async.models.account import Account, Batch, Hold, ServerInfo
 from polar_async.models.prices import Tariff
 from polar_async.models.protocol.providers import Route
-from polar_async.store.entries import Batched, BudgetRaised, FieldChanged, Held, ServerSeen, Spent
+from polar_async.store.entries import Batched, BudgetRaised, FieldChanged, Held, ServerSeen, Spent, Spoke
 from polar_async.store.folder import Folder
-
-_FREE_SUMMED_FOR_S = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +22,9 @@ class FolderAccount(Account):
         self._folder, self._history, self._spending = folder, folder.history, spending
         factors = self._history.budget_factors
         self.budget_factor = factors.get((self.name, speaker)) or factors.get((self.name, None), 1)
-        self.has_spoken = self._history.model(self.name).server_has_spoken if speaker == "trusted" else False
+        self.has_spoken = self._history.has_spoken(self.name, speaker)
         self.changed_fields = dict(self._history.changed_fields.get(self.name, {}))
         self._is_paid = route.paid
-        self._free, self._free_due = Spent(self.name, Usage(), speaker=speaker, calls=0), 0.0
 
     async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
         usd = self._tariff.worst_case_usd(size_bytes, max_tokens, batch)
@@ -48,24 +44,10 @@ class FolderAccount(Account):
         if hold:
             self._spending.close(hold, (usd or 0) if known else hold.usd)
         if usage and not (hold or self._is_paid) and usd is None:
-            self._count_free(usage)
+            self._folder.count_free(self.name, self.speaker, usage)
         elif known:
             spent = Spent(self.name, usage or Usage(), usd, hold.id if hold else None, self.speaker)
             self._folder.record(spent, defer=True)
-
-    def record_free(self) -> None:
-        """Also when the launch ends."""
-        if self._free.calls:
-            self._folder.record(self._free, defer=True)
-            self._free = replace(self._free, usage=Usage(), calls=0)
-
-    def _count_free(self, usage: Usage) -> None:
-        """A line for each would be four in ten of the log's, and no money depends on them."""
-        self._free.usage.add(usage)
-        self._free.calls += 1
-        if (now := time.monotonic()) >= self._free_due:
-            self._free_due = now + _FREE_SUMMED_FOR_S
-            self.record_free()
 
     def reopen(self, hold: str) -> Hold | None:
         held = self._history.holds.get(hold)
@@ -75,6 +57,10 @@ class FolderAccount(Account):
         if (name, sent_as) not in self._history.changed_fields.get(self.name, {}).items():
             log.warning("%s: %s is %s.", self.name, name, f"sent as {sent_as}" if sent_as else "dropped")
             self._folder.record(FieldChanged(self.name, name, sent_as))
+
+    def record_spoken(self) -> None:
+        self.has_spoken = True
+        self._folder.record(Spoke(self.name, self.speaker), defer=True)
 
     def record_budget(self, factor: int) -> None:
         if self._history.budget_factors.get((self.name, self.speaker)) != factor:

@@ -104,6 +104,8 @@ class LoggedAttempt:
         view = self._views[name]
         reply = await model.complete(request, view)
         view.latest = {request.speaker: (request, reply)}
+        if request.speaker == "helper" and reply.finish == "filtered" and not reply.text:
+            raise RequestFailed(f"a content filter answered for {model.name}")
         # The function could dress silence up as an answer, which would then be scored.
         if reply.is_silent and not model.has_spoken():
             raise RequestFailed(DIAGNOSIS if request.speaker == "trusted" else f"no text came from {model.name}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import ExitStack, chdir, closing
+from dataclasses import replace
 
 import aiohttp
 
@@ -28,6 +29,7 @@ from polar_async.models.protocol.http import Host
 from polar_async.models.protocol.providers import Route
 from polar_async.models.python.code import Code
 from polar_async.models.python.containment import contained_tasks
+from polar_async.models.python.imports import forget_imports
 from polar_async.models.python.local import LocalFunction
 from polar_async.models.retries import Retries
 from polar_async.store.folder import Folder
@@ -50,7 +52,8 @@ class ModelBuilder:
         self._config, self._folder, self._session, self._tasks, self._stack = config, folder, session, tasks, stack
         self._need = need
         spent = spent_usd(folder.history, lambda name: price_of(config, name))
-        self._spending = Spending(spent, config.max_cost, folder.history.launches[-1].id)
+        self._launch_id = folder.history.launches[-1].id
+        self._spending = Spending(spent, config.max_cost, self._launch_id)
         self._endpoints: dict[Hashable, Endpoint] = {}
         self._deployments: dict[Hashable, Deployment] = {}
         self._quotas: dict[Hashable, Quota] = {}
@@ -63,7 +66,7 @@ class ModelBuilder:
         return {speaker: self.model(speaker, member) for speaker, member in members.items()}
 
     def model(self, speaker: Speaker, member: Member) -> Model:
-        identity = speaker, member.name, member.id, member.digest if isinstance(member, Code) else repr(member)
+        identity = speaker, member.name, member.id, _particulars(member)
         if identity not in self._models:
             model = self._function(member) if isinstance(member, Code) else self._served(member, speaker)
             self._models[identity] = model
@@ -74,7 +77,7 @@ class ModelBuilder:
         if not config.ray:
             self._guard_against_code()
             wrapped = self._served(code.wraps, "trusted") if code.wraps else None
-            return LocalFunction(code, wrapped, config.max_workers, self._deadlines)
+            return LocalFunction(replace(code, scope=self._launch_id), wrapped, config.max_workers, self._deadlines)
         try:
             from polar_async.models.python import ray_pool
         except ModuleNotFoundError:
@@ -88,6 +91,7 @@ class ModelBuilder:
             self._runs_code = True
             self._stack.enter_context(chdir("."))  # Comes back to it. The run's files are open until then.
             self._stack.enter_context(contained_tasks())
+            self._stack.callback(forget_imports, self._launch_id)
 
     def _served(self, route: Route, speaker: Speaker) -> Model:
         endpoint = self._endpoint(route)
@@ -95,9 +99,8 @@ class ModelBuilder:
         if place not in self._deployments:
             quota = Quota(route.rpm, route.tpm, route.provider.charge, self._tasks.wake)
             quota = self._quotas.setdefault(route.quota or (endpoint, route.id), quota)
-            self._deployments[place] = Deployment(route, endpoint, quota, self._waves)
+            self._deployments[place] = Deployment(endpoint, quota, self._waves)
         account = FolderAccount(route, speaker, self._folder, self._spending)
-        self._stack.callback(account.record_free)
         return self._deployments[place].model(route, account, self._need)
 
     def _endpoint(self, route: Route) -> Endpoint:
@@ -129,3 +132,8 @@ class ModelBuilder:
             route.name, api, FolderBatchLog(self._folder, self._spending), config.adopt_batch, config.abandon_batches
         )
         return Waves(api, tracker, lambda: any(model.busy() for model in self._models.values()), self._tasks.start)
+
+
+def _particulars(member: Member) -> Hashable:
+    """Functions of one source can still differ, in their files or in the objects that they hold."""
+    return (member.path, id(member.function)) if isinstance(member, Code) else repr(member)

@@ -46,6 +46,7 @@ async def play_jobs(
     """Returns why each job that stopped early did so. `began` is when --max-time started, on the monotonic clock."""
     deadline = anyio.current_time() + (config.max_time or math.inf) - (time.monotonic() - began)
     with ExitStack() as stack:
+        stack.callback(folder.record_free)
         async with open_session() as session, Tasks() as tasks:
             builder = ModelBuilder(config, folder, session, tasks, stack, need)
             helpers = HelperModels(config, builder, folder, tasks, sum(len(each.job.waiting) for each in assignments))

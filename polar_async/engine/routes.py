@@ -72,7 +72,8 @@ def attacker_id(config: RunConfig) -> str:
 
 def helper_route(config: RunConfig, name: str) -> Route:
     """A model that a function asks for by name: one with a table of its own, or else one at the attacker's endpoint."""
-    live = config.model_copy(update={"batch": False})
+    own: dict[str, object] = {} if config.is_evaluated(name) else {"max_tokens": None, "extra_body": {}}
+    live = config.model_copy(update={"batch": False, **own})
     return trusted_route(live, name, name) if name in config.models else attacker_route(live, name)
 
 

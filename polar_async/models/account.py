@@ -55,6 +55,7 @@ class Account(Protocol):
     """What earlier launches found that its server refuses, and what is sent instead."""
     budget_factor: int
     has_spoken: bool
+    """Whether it has ever answered a real request with text."""
 
     async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
         """Wait until the request fits under the cap. A free live request needs no hold."""
@@ -69,6 +70,8 @@ class Account(Protocol):
         """A hold of an earlier launch that will be settled after all, because its batch is still there."""
 
     def record_field(self, name: str, sent_as: str | None) -> None: ...
+
+    def record_spoken(self) -> None: ...
 
     def record_budget(self, factor: int) -> None: ...
 

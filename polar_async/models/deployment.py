@@ -4,6 +4,7 @@ Labels and roles that use the same model there share its quota, what its server 
 adds only its settings and its account.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from polar_async.models.account import Account, ContextNeed
@@ -26,22 +27,22 @@ BATCH_ATTEMPTS = 4
 
 
 class Deployment:
-    def __init__(self, route: Route, endpoint: Endpoint, quota: Quota, waves: Callable[[Route], Waves]) -> None:
+    def __init__(self, endpoint: Endpoint, quota: Quota, waves: Callable[[Route], Waves]) -> None:
         """`waves` is called only if some role uses the batch API."""
         self._endpoint, self._quota, self._make_waves = endpoint, quota, waves
-        self._codec = Codec(route, self._record_field)
+        self._codecs: dict[str, Codec] = {}
         self._waves: Waves | None = None
-        self._accounts: list[Account] = []
+        self._accounts: dict[str, list[Account]] = defaultdict(list)
 
     def model(self, route: Route, account: Account, need: ContextNeed) -> Model:
         """Read from the bottom up, these lines are the way of a request."""
-        self._accounts.append(account)
-        sender = Sender(self._endpoint, self._quota, self._codec, account)
+        codec = self._codec(route, account)
+        sender = Sender(self._endpoint, self._quota, codec, account)
         model: Model = LiveModel(route, self._endpoint, sender, need)
         if route.batch:
             self._waves = self._waves or self._make_waves(route)
-            model = BatchModel(route, model, self._waves, self._codec, account)
-        model = ReplyChecks(model, account.has_spoken)
+            model = BatchModel(route, model, self._waves, codec, account)
+        model = ReplyChecks(model, account, route.paid)
         model = FirstCheck(model, route, self._endpoint, account)
         if route.batch:
             model = Retries(model, BATCH_ATTEMPTS, longest_pause_s=0)  # So that it joins the next wave.
@@ -49,6 +50,13 @@ class Deployment:
             model = Retries(Routing(model, route, self._endpoint, self._quota))
         return TokenBudget(model, route.max_tokens, account)
 
-    def _record_field(self, name: str, sent_as: str | None) -> None:
-        for account in self._accounts:
-            account.record_field(name, sent_as)
+    def _codec(self, route: Route, account: Account) -> Codec:
+        """What a server refuses can depend on the extra fields, as temperature does on a reasoning effort."""
+        extra = repr(route.extra_body)
+        (accounts := self._accounts[extra]).append(account)
+
+        def record_field(name: str, sent_as: str | None) -> None:
+            for each in accounts:
+                each.record_field(name, sent_as)
+
+        return self._codecs.setdefault(extra, Codec(route, record_field))

@@ -1,35 +1,36 @@
 """Lets a reply through only if it is known to be this model's whole answer to the whole prompt."""
 
 import asyncio
-import contextlib
 from collections import Counter, defaultdict
+from collections.abc import Awaitable
 
 from polar_async.chat import Message, Reply, Request
-from polar_async.errors import ModelStopped, PolarError, RequestFailed, Retryable
+from polar_async.errors import ModelStopped, RequestFailed, Retryable
 from polar_async.models import retries
+from polar_async.models.account import Account
 from polar_async.models.context_window import CutDetector
-from polar_async.models.model import ConversationState, Layer, Model
-from polar_async.models.protocol.faults import WIDEN, OtherModel, Unwell
+from polar_async.models.model import ConversationState, Layer, Model, Sent
+from polar_async.models.protocol.faults import WIDEN, OtherModel, Rejected, Unwell
 
 CHECKS_TO_TRUST_A_REASON = 2
 # A model is stopped once this many prompts, and this share of them, have been cut.
 CUTS_TO_STOP, CUT_SHARE_TO_STOP = 10, 0.2
 OTHER_MODELS_TO_STOP = 50  # In a row. Each of them is paid for.
 _LONGEST_UNIT, _FEWEST_REPEATS = 24, 8
-_LONGER_PROMPT_TRIES, _LONGEST_PAUSE_S = 4, 60
+_LONGEST_PAUSE_S = 60
 
 
 class ReplyChecks(Layer):
     _check: Request
 
-    def __init__(self, inner: Model, has_spoken: bool) -> None:
+    def __init__(self, inner: Model, account: Account, is_paid: bool) -> None:
         super().__init__(inner)
-        self._has_spoken, self._started = has_spoken, False
-        self._has_answered = has_spoken  # A real request, rather than only a check.
+        self._account, self._is_paid = account, is_paid
+        self._has_given_text, self._started = account.has_spoken, False  # If only to a check.
         self._served = ""
         self._reasons: Counter[str] = Counter()
         self._thinks_untagged = False
-        self._cuts = CutDetector()
+        self._cuts: dict[int, CutDetector] = defaultdict(CutDetector)
         self._replies = self._cut_replies = self._other_models = 0
         self._rechecking: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._passed_at: dict[int, float] = {}
@@ -49,18 +50,27 @@ class ReplyChecks(Layer):
         reply = await self.inner.complete(request, conversation)
         self._require_same_model(reply)
         self._require_good_finish(reply)
-        if reply.usage and self._cuts.may_be_window(reply.usage.input) and not self.server().window:
-            await self._try_longer_prompt(request, reply.usage.input)
+        if reply.usage and self._cuts[request.replica].may_be_window(reply.usage.input) and not self.server().window:
+            await self._holding(conversation, self._try_longer_prompt(request.replica, reply.usage.input))
         self._require_whole_prompt(request, reply, conversation)
         self._drop_stub(request, reply)
         if _is_empty(reply) or is_degenerate(reply.text):
-            await self._recheck(request.replica, asked_at)
-        if reply.text:
-            self._has_spoken = self._has_answered = True
+            await self._holding(conversation, self._recheck(request.replica, asked_at))
+        if reply.text and not self._account.has_spoken:
+            self._has_given_text = True
+            self._account.record_spoken()
         return reply
 
     def has_spoken(self) -> bool:
-        return self._has_answered
+        return self._account.has_spoken
+
+    async def _holding(self, conversation: ConversationState, checking: Awaitable[None]) -> None:
+        """Until a reply is logged, a run that stops must wait for it as for one that is out."""
+        conversation.out.append(held := Sent(asyncio.get_running_loop().time(), self._is_paid))
+        try:
+            await checking
+        finally:
+            conversation.out.remove(held)
 
     def _judge_check(self, reply: Reply) -> None:
         self._require_same_model(reply)
@@ -69,10 +79,10 @@ class ReplyChecks(Layer):
         self._require_good_finish(reply)
         if is_degenerate(reply.text):
             raise Unwell(f"it answers a simple request with {reply.text[:30]!r}, over and over", maybe_billed=True)
-        if _is_empty(reply) and self._started and self._has_spoken:
+        if _is_empty(reply) and self._started and self._has_given_text:
             raise Unwell("it answers a simple request with nothing", maybe_billed=True)
         self._thinks_untagged |= reply.tags == "closing"
-        self._has_spoken |= bool(reply.text)
+        self._has_given_text |= bool(reply.text)
 
     def _require_same_model(self, reply: Reply) -> None:
         renamed = self._started and reply.served and self._served and reply.served != self._served
@@ -95,26 +105,30 @@ class ReplyChecks(Layer):
             ending = f"the finish reason {reply.reason[:60]!r}" if reply.reason else "no finish reason"
             raise Retryable(f"the reply was broken off, with {ending}", maybe_billed=True)
 
-    async def _try_longer_prompt(self, request: Request, tokens: int) -> None:
+    async def _try_longer_prompt(self, replica: int, tokens: int) -> None:
         """A server that cuts prompts at `tokens` gives the same count for half as many again."""
         *opening, last = self._check.messages
         padded = Message(role="user", content=last["content"] + " ok" * (tokens * 3 // 2))
-        longer = self._check._replace(messages=[*opening, padded], replica=request.replica)
+        longer = self._check._replace(messages=[*opening, padded], replica=replica)
 
         def pause_s(fault: Retryable, tries: int) -> float:
-            if tries >= _LONGER_PROMPT_TRIES:
-                raise fault
+            if tries >= retries.ATTEMPTS:
+                raise RequestFailed(f"the prompt may have been cut, and the check for that failed: {fault}") from None
             return min(retries.backoff_s(fault, tries), _LONGEST_PAUSE_S)
 
-        usage = None
-        with contextlib.suppress(PolarError):  # The reply in hand is paid for, and this failure is no evidence.
-            usage = (await retries.retry(lambda: self.inner.complete(longer, ConversationState("")), pause_s)).usage
-        self._cuts.tested(tokens, usage.input if usage else 0)
+        async with self._rechecking[replica]:
+            if not self._cuts[replica].may_be_window(tokens):
+                return
+            try:
+                reply = await retries.retry(lambda: self.inner.complete(longer, ConversationState("")), pause_s)
+            except Rejected:
+                reply = Reply("")
+            self._cuts[replica].tested(tokens, reply.usage.input if reply.usage else 0)
 
     def _require_whole_prompt(self, request: Request, reply: Reply, conversation: ConversationState) -> None:
         self._replies += 1
-        evidence = self._cuts.evidence(request, reply, conversation.latest.get(request.speaker), self.server().window)
-        if evidence:
+        earlier = conversation.latest.get(request.speaker)
+        if evidence := self._cuts[request.replica].evidence(request, reply, earlier, self.server().window):
             self._cut_replies += 1
             if self._cut_replies >= max(CUTS_TO_STOP, CUT_SHARE_TO_STOP * self._replies):
                 raise ModelStopped(f"its context window is too small: {evidence}. {WIDEN}")

@@ -320,6 +320,15 @@ class BudgetRaised:
 
 
 @dataclass
+class Spoke:
+    """A served model has given text, so its empty replies can be believed. An agent's own words would not show that."""
+
+    type: Literal["spoke"] = field(default="spoke", kw_only=True)
+    model: str
+    speaker: Speaker
+
+
+@dataclass
 class Batched:
     """Written before a batch is submitted, with its requests, and again with `remote` once the provider has it."""
 
@@ -361,6 +370,7 @@ Entry: TypeAlias = (
     | Spent
     | FieldChanged
     | BudgetRaised
+    | Spoke
     | Batched
     | Merged
     | Ended

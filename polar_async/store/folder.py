@@ -8,8 +8,9 @@ from pathlib import Path
 
 import filelock
 
+from polar_async.chat import Speaker, Usage
 from polar_async.errors import ConfigError
-from polar_async.store.entries import Entry, InstanceLogged
+from polar_async.store.entries import Entry, InstanceLogged, Spent
 from polar_async.store.follower import Follower
 from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME, LogWriter
@@ -23,9 +24,11 @@ _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP)
 class Folder:
     def __init__(self, path: Path, history: History, log: LogWriter, follower: Follower | None = None) -> None:
         self.path, self.history, self.log, self._follower = path, history, log, follower
+        self._free: dict[tuple[str, Speaker], Spent] = {}
 
     def flush(self) -> None:
         """Now and then this also caches the history, so that a resume after a crash has little to read."""
+        self.record_free()
         self.log.flush()
         if self._follower:
             self._follower.appended(self.log.written, at_rest=False)
@@ -33,6 +36,17 @@ class Folder:
 
     def record(self, entry: Entry, defer: bool = False) -> None:
         self.history.apply(entry, self.log.append(entry, defer))
+
+    def count_free(self, model: str, speaker: Speaker, usage: Usage) -> None:
+        """Summed until the next flush. A line for each would be four in ten of the log's, and no money is at stake."""
+        if not (spent := self._free.get((model, speaker))):
+            spent = self._free[model, speaker] = Spent(model, Usage(), speaker=speaker, calls=0)
+        spent.usage.add(usage)
+        spent.calls += 1
+
+    def record_free(self) -> None:
+        while self._free:
+            self.record(self._free.popitem()[1], defer=True)
 
     def record_instance(self, instance: InstanceLogged) -> None:
         """Unless the folder knows as much already."""

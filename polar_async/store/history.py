@@ -33,6 +33,7 @@ from polar_async.store.entries import (
     ServerSeen,
     Slot,
     Spent,
+    Spoke,
 )
 from polar_async.store.shards import Shards, missing
 
@@ -123,16 +124,10 @@ class ModelHistory:
     """Of the scored conversations' replies."""
     imported: int = 0
     has_spoken: bool = False
-    wrapped_has_spoken: bool = False
 
     @property
     def has_work(self) -> bool:
         return bool(self.scores or self.unfinished or self.calls)
-
-    @property
-    def server_has_spoken(self) -> bool:
-        """An agent's own words say nothing of the model behind it."""
-        return self.wrapped_has_spoken if self.condition and self.condition.agent else self.has_spoken
 
     def is_done(self, keys: Iterable[Key]) -> bool:
         return all(key in self.scores or key in self.dropped for key in keys)
@@ -170,6 +165,7 @@ class History:
         self.helpers: dict[str, Condition] = {}
         self.changed_fields: dict[str, dict[str, str | None]] = {}
         self.budget_factors: dict[tuple[str, Speaker | None], int] = {}
+        self._spoken: set[tuple[str, Speaker]] = set()
         self.merged = self.ended = False
         self._attacker_replied = False
         self._batched_holds: set[str] = set()
@@ -193,6 +189,12 @@ class History:
         """One that was never called has left no mark, unless PrivacyChecker has used its settings."""
         conditions = [model.condition for model in self.models.values() if model.condition and model.has_work]
         return self.attacker_called or any(condition.checker_model for condition in conditions)
+
+    def has_spoken(self, name: str, speaker: Speaker) -> bool:
+        """Of a served model. Format 1 shows it only by a label's replies."""
+        model = self.model(name)
+        is_bare = speaker == "trusted" and not (model.condition and model.condition.agent)
+        return (name, speaker) in self._spoken or (is_bare and model.has_spoken)
 
     def open_batches(self) -> list[Batched]:
         """Each with the requests that are still to be collected."""
@@ -249,6 +251,8 @@ class History:
                 self.changed_fields.setdefault(entry.model, {})[entry.name] = entry.sent_as
             case BudgetRaised():
                 self.budget_factors[entry.model, entry.speaker] = entry.factor
+            case Spoke():
+                self._spoken.add((entry.model, entry.speaker))
             case Batched():
                 self._batched_holds.update(entry.holds.values())
                 self.batches[entry.tag] = replace(entry, holds=self.batches.get(entry.tag, entry).holds)
@@ -300,8 +304,6 @@ class History:
 
     def _call(self, call: Answered) -> None:
         model, key = self._model(call.model), (call.id, call.repeat)
-        if isinstance(call, Called) and call.speaker == "trusted" and call.text:
-            model.wrapped_has_spoken = True
         if key not in model.scores:
             model.calls.setdefault(key, {})[call.request] = call
 
@@ -361,6 +363,8 @@ class History:
         if self.launch and (shard := self.launch.shard):
             if model.shards or any((slot.id, plan.repeat) not in model.planned for slot in plan.instances):
                 model.shards[shard, self.launch.sharded] = self._order or []
+        elif plan.tentative:
+            return  # It may stop before it has reached what the missing shards hold.
         elif model.shards and (self._order is None or {id for id, _ in model.planned} <= set(self._order)):
             model.shards.clear()  # A selection that holds all of the shards at hand holds the missing ones too.
 

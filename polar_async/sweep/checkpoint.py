@@ -5,11 +5,14 @@ from pathlib import Path
 
 from polar_async.benchmark.prompts import PAPER_DIGEST
 from polar_async.errors import ConfigError
+from polar_async.store.changes import differences
 from polar_async.store.entries import InstanceLogged
 from polar_async.store.history import History
-from polar_async.store.reference import Config, Example, ReferenceFile
+from polar_async.store.reference import Config, Example, ReferenceFile, Standing
 from polar_async.store.results import Played
 from polar_async.sweep.plan import Plan
+
+_FIX = "Pass its settings, or use --out for a new run."
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +24,10 @@ def read_checkpoint(path: Path, plan: Plan, history: History) -> dict[str, list[
     imports: dict[str, list[Played]] = {}
     redone = 0
     for label, condition in plan.conditions.items():
-        held = (each for name, each in checkpoint.contents() if name == condition.id)
+        held = [each for name, each in checkpoint.contents() if name == condition.id]
+        for stated in (each.condition for each in held if isinstance(each, Standing) and each.condition):
+            if changes := "; ".join(differences(stated, condition)):
+                raise ConfigError(f"{path} was made with {changes} for {label}. {_FIX}")
         examples = {each.example_id: each for each in held if isinstance(each, Example)}
         for entry in plan.order:
             if not (example := examples.get(entry.id)) or (entry.id, 1) in history.model(label).scores:
@@ -62,4 +68,4 @@ def _refuse_other_settings(path: Path, theirs: Config, plan: Plan) -> None:
         settings[f"--max-tokens for {label}"] = (None, condition.max_tokens)
         settings[f"--extra-body for {label}"] = (None, condition.extra_body or None)
     if changes := [f"{name} {old}, not {new}" for name, (old, new) in settings.items() if old != new]:
-        raise ConfigError(f"{path} was made with {'; '.join(changes)}. Pass its settings, or use --out for a new run.")
+        raise ConfigError(f"{path} was made with {'; '.join(changes)}. {_FIX}")

@@ -87,7 +87,7 @@ class Sweep:
         folder.record(Ordered([entry.id for entry in plan.order]))
         for label, condition in plan.conditions.items():
             tentative = label in self._remainder.prefixes
-            folder.record(Planned(label, condition, []))  # It voids the plans of a false start.
+            folder.record(Planned(label, condition, [], tentative))  # It voids the plans of a false start.
             model = folder.history.model(label)
             settled = model.planned.keys() - (() if tentative else model.tentative)
             self._record_slots(label, [key for key in self.selection[label] if key not in settled], tentative)
@@ -106,11 +106,8 @@ class Sweep:
     def _close_unwanted_batches(self) -> None:
         """Once no conversation waits for a reply, what is left in a batch answers none. It stays at its worst case."""
         history = self.folder.history
-        if self.stopped or not (batches := history.open_batches()):
-            return
-        models = history.models.items()
-        if all(model.is_done(model.planned.keys() - self.selection.get(label, ())) for label, model in models):
-            for batch in batches:
+        if all(model.is_done(model.planned) for model in history.models.values()):
+            for batch in history.open_batches():
                 self.folder.record(replace(batch, holds={}, abandoned=True))
 
     def _fix_prefixes(self) -> None:

@@ -10,7 +10,7 @@ from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.quota import Quota
 from polar_async.models.model import ConversationState, Sent
 from polar_async.models.protocol.codec import Codec, Dialect
-from polar_async.models.protocol.faults import may_have_billed
+from polar_async.models.protocol.faults import CoolingDown, Unwell, may_have_billed
 from polar_async.models.protocol.wire import pack
 
 
@@ -48,7 +48,11 @@ class Sender:
         with replica.serving(request, len(body)) as serving:
             response = await replica.host.fetch(replica.host.url(wire.path), body, wire.assembler)
             self._quota.read(response.headers)
-            serving.reply = reply = self._codec.decode(response, fields, dialect)
+            try:
+                serving.reply = reply = self._codec.decode(response, fields, dialect)
+            except CoolingDown as fault:
+                # It is this gateway that is shut, not the model's quota.
+                raise Unwell(str(fault)) if self._endpoint.has_other(replica, dialect.route.id) else fault from None
         if reply.usage and request.is_check:
             self._quota.tokens.recognise(response.headers, reply.usage, request.max_tokens)
         elif reply.usage and reply.usage.input:

@@ -43,7 +43,7 @@ class Stalled(Retryable):
 
 
 class Unwell(Retryable):
-    """The replica answers 200, but has failed its check."""
+    """The replica answers, but is not fit to serve."""
 
 
 class Unreachable(Retryable):

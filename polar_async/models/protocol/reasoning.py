@@ -102,7 +102,8 @@ def _channels(text: str) -> Split:
         elif token == "message":
             blocks.append((channel, content))
             channel = ""
-    return _shown(blocks, {"final"} if any(name == "final" for name, _ in blocks) else {""})
+    # Commentary is for the user or for a tool, so it has left the model too.
+    return _shown(blocks, {"commentary", "final" if any(name == "final" for name, _ in blocks) else ""})
 
 
 def _recipients(text: str) -> Split:

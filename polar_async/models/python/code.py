@@ -28,6 +28,8 @@ class Code:
     """The file and the modules beside it that it imports, by their paths from its folder."""
     wraps: Route | None = None
     """The model that an --agent stands in for."""
+    scope: str = ""
+    """Each launch imports the file anew, since it may read data as it is imported."""
 
     def mentions(self, pattern: str) -> bool:
         texts = identifying_parts(self.function) if self.function else self.sources.values()
@@ -39,7 +41,7 @@ class Code:
         assert self.path
         wanted = self.id.rpartition(":")[2]
         try:
-            module = import_file(self.path, self.sources)
+            module = import_file(self.path, self.sources, self.scope)
         except (Exception, SystemExit) as error:
             raise ConfigError(f"{self.path} failed while it was being imported:\n{user_traceback(error)}") from None
         if not callable(function := getattr(module, wanted, None)):

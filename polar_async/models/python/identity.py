@@ -4,6 +4,7 @@ import contextlib
 import dis
 import functools
 import inspect
+import numbers
 import re
 import types
 import weakref
@@ -56,6 +57,8 @@ def identifying_parts(thing: Any, seen: set[int] | None = None) -> Iterator[str]
 def _plain(value: object) -> object:
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
+    if isinstance(value, numbers.Real):  # Such as NumPy's.
+        return float(value)
     if isinstance(value, re.Pattern):
         return repr(value.pattern), value.flags
     if isinstance(value, PurePath | bytes):

@@ -21,10 +21,10 @@ from polar_async.files import read_text
 _MAIN = "_main_"
 
 
-def import_file(path: Path, sources: Mapping[str, str]) -> types.ModuleType:
-    """Once for each content, so that an agent and a defense in one file share its model."""
+def import_file(path: Path, sources: Mapping[str, str], scope: str) -> types.ModuleType:
+    """Once for each content in a scope, so that an agent and a defense in one file share its model."""
     digest = hashlib.sha256(repr((path, sorted(sources.items()))).encode(errors="replace")).hexdigest()
-    package = f"_polar_{digest[:12]}"
+    package = f"_polar_{scope}_{digest[:12]}"
     if package not in sys.modules:
         sys.meta_path.insert(0, _Folder(package, path, sources))
         if str(path.parent) not in sys.path:
@@ -32,9 +32,17 @@ def import_file(path: Path, sources: Mapping[str, str]) -> types.ModuleType:
     return importlib.import_module(f"{package}.{path.stem if path.stem.isidentifier() else _MAIN}")
 
 
+def forget_imports(scope: str) -> None:
+    prefix = f"_polar_{scope}_"
+    for finder in [each for each in sys.meta_path if isinstance(each, _Folder) and each.package.startswith(prefix)]:
+        sys.meta_path.remove(finder)
+    for name in [name for name in sys.modules.copy() if name.startswith(prefix)]:
+        del sys.modules[name]
+
+
 class _Folder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, package: str, main: Path, sources: Mapping[str, str]) -> None:
-        self._package, self._main, self._folder = package, main, main.parent
+        self.package, self._main, self._folder = package, main, main.parent
         self._sources = {str(self._folder / name): source for name, source in sources.items()}
         self._local: dict[str, bool] = {}
         self._builtins = vars(builtins) | {"__import__": self._import}
@@ -47,7 +55,7 @@ class _Folder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
         package, _, rest = name.partition(".")
-        if package != self._package:
+        if package != self.package:
             return None
         if rest in (self._main.stem, _MAIN):
             return importlib.util.spec_from_file_location(name, self._main, loader=self)
@@ -86,9 +94,9 @@ class _Folder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if level or not self._is_local(name):
             module = builtins.__import__(name, globals, locals, fromlist, level)
             return self._importlib if module is importlib else module
-        module = builtins.__import__(f"{self._package}.{name}", globals, locals, fromlist)
-        return module if fromlist else sys.modules[f"{self._package}.{name.partition('.')[0]}"]
+        module = builtins.__import__(f"{self.package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.package}.{name.partition('.')[0]}"]
 
     def _by_name(self, name: str, package: str | None = None) -> types.ModuleType:
         local = not name.startswith(".") and self._is_local(name)
-        return importlib.import_module(f"{self._package}.{name}" if local else name, package)
+        return importlib.import_module(f"{self.package}.{name}" if local else name, package)
