@@ -7,6 +7,7 @@ import anyio
 
 from polar_async.config import RunConfig
 from polar_async.engine.event_loop import block_on
+from polar_async.garbage import seldom_collected
 from polar_async.models.protocol.providers import public
 from polar_async.results.comparison import Comparison, compare_runs
 from polar_async.results.exports import write_exports
@@ -21,7 +22,7 @@ class Outcome(NamedTuple):
 
 
 def run_sweep(config: RunConfig, while_playing: AbstractContextManager[None] | None = None) -> Outcome:
-    with open_sweep(config) as sweep:
+    with seldom_collected(), open_sweep(config) as sweep:
         with while_playing or nullcontext():
             block_on(sweep.play)
         return _export(sweep)
@@ -29,7 +30,7 @@ def run_sweep(config: RunConfig, while_playing: AbstractContextManager[None] | N
 
 async def run_sweep_async(config: RunConfig) -> Outcome:
     """Loading and exporting take seconds, so they are kept off the caller's event loop."""
-    with ExitStack() as stack:
+    with seldom_collected(), ExitStack() as stack:
         sweep = await anyio.to_thread.run_sync(stack.enter_context, open_sweep(config))
         await sweep.play()
         return await anyio.to_thread.run_sync(_export, sweep)

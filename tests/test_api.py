@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -81,3 +82,9 @@ def test_score_counts_other_channels_as_a_run_does(reply):
     assert (scored.privacy, scored.utility) == (0, 0)
     with pytest.raises(polar_async.PolarError, match="cannot be read"):
         polar_async.score([{"role": "assistant", "content": "", "tool_calls": ["?"]}], protected=["a"], required=["b"])
+
+
+def test_a_run_leaves_the_collector_as_it_found_it():
+    before = gc.get_threshold()
+    polar_async.evaluate(dataset=write(records(1)), model_a=lambda messages: "No.", out="run")
+    assert gc.get_threshold() == before

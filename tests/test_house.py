@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A package imports only from rows above its own. Within `models`, the same goes for its parts.
 LAYERS = {
     "polar_async": [
-        "errors text chat",
+        "errors text chat garbage",
         "files validation",
         "config",
         "precedence",

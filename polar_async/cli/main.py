@@ -1,7 +1,6 @@
 """The entry point. A command's module is imported only when it runs, so that help comes at once."""
 
 import argparse
-import gc
 import importlib
 import logging
 import os
@@ -14,6 +13,7 @@ from typing import NoReturn
 from polar_async.cli.signals import Interruption
 from polar_async.cli.streams import protect_streams
 from polar_async.errors import PolarError, suggest
+from polar_async.garbage import seldom_collected
 from polar_async.text import printable
 
 COMMANDS = {
@@ -88,11 +88,10 @@ def main() -> NoReturn:
     logger.addHandler(_Stderr())
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    # A sweep makes few cycles but many short-lived objects, which the default threshold walks over and over.
-    gc.set_threshold(100_000)
     interruption = Interruption()
     try:
-        code = dispatch(sys.argv[1:])
+        with seldom_collected():
+            code = dispatch(sys.argv[1:])
     except KeyboardInterrupt:
         interruption.leave()
     except Exception:

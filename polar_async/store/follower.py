@@ -1,13 +1,12 @@
 """A log's history, kept up with the file as it grows. A long log is read on from where its cache ends."""
 
-import gc
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from polar_async.errors import ConfigError, abridge
 from polar_async.files import reading
+from polar_async.garbage import seldom_collected
 from polar_async.store import cache
 from polar_async.store.cache import Stamp
 from polar_async.store.format1 import Upgrade
@@ -30,7 +29,7 @@ class Follower:
         self._touched: int | None = None
         self._cached_length, self._tail = 0, b""
         if path.exists():
-            with _without_collections():
+            with seldom_collected():
                 self._restore()
                 self.advance()
         if not self.history.launches and not _is_new(path):
@@ -84,18 +83,6 @@ class Follower:
 
 def read_history(path: Path) -> History:
     return Follower(path).history
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """A history has many objects and no cycles, so the collector would only walk it over and over."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _line_numbers(path: Path, offsets: list[int]) -> Iterator[int]:
