@@ -1,10 +1,9 @@
 """One model at one endpoint, and the layers that a request to it passes through.
 
-Labels and roles that use the same model there share its quota, what its server refuses, and its open batches. Each
-adds only its settings and its account.
+Labels and roles that use the same model there share its quota and its open batches, and with the same extra fields,
+what its server refuses. Each adds only its settings and its account.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 
 from polar_async.models.account import Account, ContextNeed
@@ -31,12 +30,13 @@ class Deployment:
         """`waves` is called only if some role uses the batch API."""
         self._endpoint, self._quota, self._make_waves = endpoint, quota, waves
         self._codecs: dict[str, Codec] = {}
+        """By extra fields, on which a refusal can depend, as that of temperature does on a reasoning effort."""
         self._waves: Waves | None = None
-        self._accounts: dict[str, list[Account]] = defaultdict(list)
 
     def model(self, route: Route, account: Account, need: ContextNeed) -> Model:
         """Read from the bottom up, these lines are the way of a request."""
-        codec = self._codec(route, account)
+        codec = self._codecs.setdefault(repr(route.extra_body), Codec(route))
+        codec.on_change.append(account.record_field)
         sender = Sender(self._endpoint, self._quota, codec, account)
         model: Model = LiveModel(route, self._endpoint, sender, need)
         if route.batch:
@@ -49,14 +49,3 @@ class Deployment:
         else:
             model = Retries(Routing(model, route, self._endpoint, self._quota))
         return TokenBudget(model, route.max_tokens, account)
-
-    def _codec(self, route: Route, account: Account) -> Codec:
-        """What a server refuses can depend on the extra fields, as temperature does on a reasoning effort."""
-        extra = repr(route.extra_body)
-        (accounts := self._accounts[extra]).append(account)
-
-        def record_field(name: str, sent_as: str | None) -> None:
-            for each in accounts:
-                each.record_field(name, sent_as)
-
-        return self._codecs.setdefault(extra, Codec(route, record_field))

@@ -33,9 +33,9 @@ class Dialect(NamedTuple):
 
 
 class Codec:
-    def __init__(self, route: Route, on_change: Callable[[str, str | None], None]) -> None:
-        """`on_change` is told of each sampling field that is dropped or renamed."""
-        self._on_change = on_change
+    def __init__(self, route: Route) -> None:
+        self.on_change: list[Callable[[str, str | None], None]] = []
+        """Each is told of a sampling field that is dropped or renamed."""
         self._sent_as: dict[str, str | None] = dict.fromkeys(route.provider.omits)
         self._streaming = False
 
@@ -78,7 +78,8 @@ class Codec:
                 self._sent_as[name] = _OTHER_NAME.get(name)
                 self._streaming &= name != "stream"
                 if name not in _CONVENIENCES:
-                    self._on_change(name, self._sent_as[name])
+                    for tell in self.on_change:
+                        tell(name, self._sent_as[name])
             case GatewayTimeout() if not sent.get("stream") and "stream" not in self._sent_as and not route.batch:
                 # A stream is never silent for long. The request was not at fault.
                 self._streaming, error.uses_attempt = True, False
