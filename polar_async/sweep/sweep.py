@@ -17,7 +17,7 @@ from polar_async.errors import ConfigError
 from polar_async.files import ensure_writable
 from polar_async.models.protocol.wire import SAMPLING
 from polar_async.results.examples import ReadyExamples
-from polar_async.store.entries import Ended, Launch, Ordered, Planned, PrefixFixed, PromptsLogged, Slot
+from polar_async.store.entries import Batched, Ended, Launch, Ordered, Planned, PrefixFixed, PromptsLogged, Slot
 from polar_async.store.folder import Folder, new_folder, open_folder
 from polar_async.store.follower import read_history
 from polar_async.store.history import History
@@ -46,8 +46,7 @@ class Sweep:
     async def play(self) -> None:
         folder, remainder = self.folder, self._remainder
         self._record_launch()
-        for batch in consent.stranded_batches(folder.history, remainder.routes):  # Approved as --abandon-batches.
-            folder.record(replace(batch, holds={}, abandoned=True))
+        self._abandon(consent.stranded_batches(folder.history, remainder.routes))  # Approved as --abandon-batches.
         assignments = [
             Assignment(self._job(label), members, self.plan.conditions[label].args)
             for label, members in remainder.members.items()
@@ -106,9 +105,13 @@ class Sweep:
     def _close_unwanted_batches(self) -> None:
         """Once no conversation waits for a reply, what is left in a batch answers none. It stays at its worst case."""
         history = self.folder.history
-        if all(model.is_done(model.planned) for model in history.models.values()):
-            for batch in history.open_batches():
-                self.folder.record(replace(batch, holds={}, abandoned=True))
+        batches = history.open_batches()
+        if batches and all(model.is_done(model.planned) for model in history.models.values()):
+            self._abandon(batches)
+
+    def _abandon(self, batches: list[Batched]) -> None:
+        for batch in batches:
+            self.folder.record(replace(batch, holds={}, abandoned=True))
 
     def _fix_prefixes(self) -> None:
         for label, prefix in self._remainder.prefixes.items():
