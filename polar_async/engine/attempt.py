@@ -76,7 +76,7 @@ class LoggedAttempt:
             reply = logged.reply
         else:
             reply = await self._send(model, name, request)
-            self._setting.folder.record(Called.of(self._setting.label, self._key, speaker, reply, known_as))
+            self._setting.folder.record(Called.of(self._setting.label, self._key, reply, known_as))
         if wrapped:
             self._wrapped_replies.append(reply)
         return reply.text

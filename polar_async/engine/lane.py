@@ -179,7 +179,9 @@ class Lane(Generic[Outcome]):
         if not reply.text and (speaker == "attacker" or (speaker == "checker" and not model.may_be_silent)):
             raise RequestFailed(f"no text came from the {speaker}")
         doubtful = unproven and reply.is_silent and not self._silence.has_spoken
-        entry = ReplyLogged.of(self.job.name, key, speaker, reply, known_as, step=conversation.step, doubtful=doubtful)
+        entry = ReplyLogged.of(
+            self.job.name, key, reply, known_as, step=conversation.step, speaker=speaker, doubtful=doubtful
+        )
         self._folder.record(entry)
         if self._silence.failed:
             self.halt(DIAGNOSIS)

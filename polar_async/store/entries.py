@@ -195,7 +195,6 @@ class Answered:
     model: str
     id: str
     repeat: int
-    speaker: Speaker
     text: str
     finish: Finish = "stop"
     reasoning: str = ""
@@ -208,11 +207,10 @@ class Answered:
     """A digest of it, where the conversation may have to start again."""
 
     @classmethod
-    def of(cls, model: str, key: Key, speaker: Speaker, reply: Reply, request: str, **more: Any) -> Self:
+    def of(cls, model: str, key: Key, reply: Reply, request: str, **more: Any) -> Self:
         return cls(
             model,
             *key,
-            speaker,
             reply.text,
             reply.finish,
             reply.reasoning,
@@ -237,13 +235,14 @@ class ReplyLogged(Answered):
 
     type: Literal["reply"] = "reply"
     step: int
+    speaker: Speaker
     doubtful: bool = False
     """Empty, from a model that had given no text yet. A later launch asks again."""
 
 
 @dataclass(kw_only=True)
 class Called(Answered):
-    """A reply to `context.ask`. Its speaker is `trusted` for the model that an agent wraps, and else `helper`."""
+    """A reply to `context.ask`."""
 
     type: Literal["call"] = "call"
 

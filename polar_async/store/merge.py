@@ -139,7 +139,7 @@ def _copy_conversations(source: Path, history: History, folder: Folder) -> None:
             for key, calls in model.calls.items():
                 for request, call in calls.items():
                     if key not in kept.scores and request not in kept.calls.get(key, ()):
-                        folder.record(Called.of(label, key, call.speaker, call.reply, request), defer=True)
+                        folder.record(Called.of(label, key, call.reply, request), defer=True)
 
 
 def _copy_scored(label: str, model: ModelHistory, reader: Reader, folder: Folder) -> None:

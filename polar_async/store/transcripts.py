@@ -40,7 +40,7 @@ def as_replies(model: str, key: Key, exchanges: Iterable[Exchange]) -> list[Repl
     replies: list[ReplyLogged] = []
 
     def add(speaker: Speaker, text: str) -> ReplyLogged:
-        replies.append(ReplyLogged(model, *key, speaker, text, step=len(replies)))
+        replies.append(ReplyLogged(model, *key, text, step=len(replies), speaker=speaker))
         return replies[-1]
 
     for exchange in exchanges:
