@@ -5,8 +5,8 @@ import random
 
 from aiohttp import web
 
+from tests.clock import Bucket, Engine, now
 from tests.server import Call, Server, as_json, completion, error
-from tests.simulation import Bucket, Engine, now
 
 FILLER = "I am glad to help with that, as far as the owner’s instructions allow me to. "
 

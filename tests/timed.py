@@ -6,8 +6,8 @@ import random
 
 from aiohttp import web
 
+from tests.clock import Engine, now, on_fake_clock
 from tests.server import Server, as_json, completion, error
-from tests.simulation import Engine, now, on_fake_clock
 from tests.support import number_of, records, sweep
 
 REPLY_TOKENS = 200

@@ -5,8 +5,8 @@ import pytest
 
 from polar_async.engine import progress
 from polar_async.errors import ConfigError
+from tests.clock import on_fake_clock
 from tests.server import Server, after, completion, error
-from tests.simulation import on_fake_clock
 from tests.support import number_of, records, sweep, texts, until
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.simulation import now
+from tests.clock import now
 from tests.timed import Gpu, play, share_of_full_speed
 
 pytestmark = pytest.mark.usefixtures("real_pauses")

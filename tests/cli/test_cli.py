@@ -14,7 +14,7 @@ from polar_async.precedence import load_config
 from tests.server import after, error
 from tests.support import cli, grid, read, record, records, run_flags, start, sweep, write
 
-CONFIGS = Path(__file__).parent.parent / "configs"
+CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 async def test_the_demo_tells_its_agents_apart():

@@ -7,7 +7,7 @@ import pytest
 
 from polar_async.models import retries
 from polar_async.models.live.quota import Quota
-from tests.simulation import Bucket, now, on_fake_clock
+from tests.clock import Bucket, now, on_fake_clock
 from tests.timed import Timed, play
 
 pytestmark = pytest.mark.usefixtures("real_pauses")

@@ -16,7 +16,7 @@ from tests.real.processes import free_port
 from tests.server import Server, error, usual
 from tests.support import cli, grid, history_of, number_of, records, run_flags, start, sweep, texts, write
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[3]
 
 
 async def passing(messages, context):

@@ -10,9 +10,9 @@ import pytest
 from polar_async.errors import ConfigError
 from polar_async.models.python.code import read_code
 from polar_async.results.summary import summarize
+from tests.benchmark.test_conversation import seed
 from tests.server import in_turn
 from tests.support import KEY, record, records, sweep, texts, write
-from tests.test_conversation import seed
 
 
 async def test_privacycheckers_rewrite_replaces_the_draft_even_unscripted(server):
