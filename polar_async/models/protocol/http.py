@@ -16,7 +16,6 @@ from yarl import URL
 from polar_async.errors import ConfigError, Retryable, Throttled
 from polar_async.models.deadline import Deadline, Deadlines
 from polar_async.models.protocol.faults import Oversized, TimedOut, Unreachable, diagnose
-from polar_async.models.protocol.posting import Posted, Poster
 from polar_async.models.protocol.providers import join, public
 from polar_async.models.protocol.wire import Assembler, pack, parse_json
 
@@ -77,7 +76,6 @@ class Host:
         self._timeout_s, self._deadlines = deadlines.timeout_s, deadlines
         self._timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
         self._proxy = _proxy_for(base)
-        self._poster = functools.cache(self._new_poster)
         self.url = functools.cache(functools.partial(join, base))
 
     async def fetch(
@@ -86,19 +84,12 @@ class Host:
         """POST `data`, or GET if there is none. A stream is put together into the body that it stands for."""
         try:
             with Deadline(self._deadlines):
-                response: Posted | aiohttp.ClientResponse
-                if isinstance(data, bytes) and not self._proxy:
-                    response = await self._poster(url).post(data)
-                else:
-                    response = await self._request(url, data)
-                try:
+                async with self._request(url, data) as response:
                     kind = response.headers.get("Content-Type", "").lower()
                     if assembler and response.status == 200 and kind.startswith(_STREAMS):
                         body = await _assemble(response.content, assembler())
                     else:
                         body = await _read(response.content)
-                finally:
-                    response.release()
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
         return Response(response.status, response.headers, self._scrub(body, complaint=response.status != 200))
@@ -114,13 +105,9 @@ class Host:
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
 
-    def _new_poster(self, url: URL) -> Poster:
-        assert self._session.connector
-        return Poster(self._session.connector, url, self._json_headers, self._timeout)
-
     def _request(
         self, url: URL, data: bytes | aiohttp.FormData | None, total_s: float | None = None
-    ) -> "aiohttp.client._RequestContextManager":
+    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
         return self._session.request(
             "GET" if data is None else "POST",
             url,
