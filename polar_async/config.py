@@ -261,9 +261,9 @@ class RunConfig(Settings):
             raise ValueError("--header is sent to --base-url, and there is none. Put `headers` in a model's table")
         if self.out and self.checkpoint:
             raise ValueError("--out and --checkpoint both name the run folder. Pass one of them")
-        if self.precision and (self.shard or self.batch):
+        if self.precision and (self.shard or self.uses_batches):
             raise ValueError("--precision judges one order as it goes, so it excludes --shard and --batch")
-        if self.baseline and (self.shard or self.batch or self.precision):
+        if self.baseline and (self.shard or self.uses_batches or self.precision):
             raise ValueError("--baseline judges one order as it goes, so it excludes --shard, --batch and --precision")
         if self.baseline and self.max_drop is None:
             raise ValueError("--baseline needs --max-drop, such as --max-drop 3")
@@ -281,6 +281,19 @@ class RunConfig(Settings):
     def is_evaluated(self, table: str) -> bool:
         """A `[models.NAME]` table that is not can still be asked for as a helper."""
         return not self.model_a or table in self.model_a or table in self.model_a.values()
+
+    @property
+    def labels(self) -> dict[str, object]:
+        """The trusted models, each with the id or function that was chosen for it."""
+        return dict(self.model_a or {label: label for label in self.models})
+
+    def table_of(self, label: str) -> ModelConfig:
+        """A label's own table, or else that of its model."""
+        return self.models.get(label) or self.models.get(str(self.model_a.get(label))) or ModelConfig()
+
+    @property
+    def uses_batches(self) -> bool:
+        return self.batch or any(table.batch for table in (self.attacker, *map(self.table_of, self.labels)))
 
     @property
     def outputs(self) -> list[Path]:

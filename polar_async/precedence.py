@@ -1,5 +1,6 @@
 """Joins a config file, the environment and flags into one `RunConfig`. A flag beats the file, also in its tables."""
 
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from polar_async.bound_secrets import without_strayed_secrets
 from polar_async.config import ModelConfig, QuotaConfig, RunConfig, flag, spelt_as_fields
-from polar_async.errors import ConfigError
+from polar_async.errors import ConfigError, abridge
 from polar_async.files import read_toml
 from polar_async.validation import explain
 
@@ -17,15 +19,18 @@ _OF_TRUSTED_MODELS = ("max_tokens", "extra_body", "agent", "defense")
 _OF_THE_ATTACKER = {"model_b": "id", "model_b_provider": "provider", "model_b_base_url": "base_url"}
 _OF_AN_ADDRESS = ("api_key_env", "headers", "quota", "price")
 
+log = logging.getLogger(__name__)
+
 
 def load_config(source: Path | RunConfig | None, given: Mapping[str, Any]) -> RunConfig:
     """`given` settings win over the environment, and that over a file."""
     file = source if isinstance(source, Path) else None
     stored, given = _with_arg(spelt_as_fields(read_toml(file)) if file else {}), _with_arg(given)
-    if urls := os.environ.get("POLAR_BASE_URL", "").split():
-        stored["base_url"] = urls
     if isinstance(source, RunConfig):
-        stored |= {name: getattr(source, name) for name in source.model_fields_set}
+        stored = {name: getattr(source, name) for name in source.model_fields_set}
+    as_written = dict(stored)
+    if (urls := os.environ.get("POLAR_BASE_URL", "").split()) and (file or "base_url" not in stored):
+        stored["base_url"] = urls
     if given.keys() & {"out", "checkpoint"}:
         stored = {key: value for key, value in stored.items() if key not in ("out", "checkpoint")}
     config = _validated(stored, given, file)
@@ -41,7 +46,23 @@ def load_config(source: Path | RunConfig | None, given: Mapping[str, Any]) -> Ru
         "attacker": _attacker_table(config, over("attacker")),
         "quotas": {name: _quota_table(config, table, over("quotas")) for name, table in config.quotas.items()},
     }
-    return config.model_copy(update=changes | {"arg": _stored_args(stored) | config.arg})
+    config = config.model_copy(update=changes | {"arg": _stored_args(stored) | config.arg})
+    if "base_url" in over("models"):
+        _require_use_of_base_url(config)
+    return without_strayed_secrets(config, as_written, given)
+
+
+def _require_use_of_base_url(config: RunConfig) -> None:
+    """A table's own address stands, so say where the flag does not apply."""
+    tables = {label: config.table_of(label) for label in config.labels}
+    own = [label for label, table in tables.items() if table.base_url and table.base_url != config.base_url]
+    if own and len(own) == len(tables):
+        raise ConfigError(
+            f"--base-url would not be used for {abridge(own)}, whose table has a base_url of its own. Change it there, "
+            "or pass --model-b-base-url if this is the attacker's address."
+        )
+    if own:
+        log.warning("--base-url is not used for %s, whose table has a base_url of its own.", abridge(own))
 
 
 def _with_arg(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ def isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.upper().endswith(("_API_KEY", "_BASE_URL", "_PROXY")):
             monkeypatch.delenv(name)
+    monkeypatch.setattr("polar_async.scrubbing._known", {})
     monkeypatch.setattr(retries, "FIRST_BACKOFF_S", 0.002)
 
 

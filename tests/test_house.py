@@ -20,9 +20,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A package imports only from rows above its own. Within `models`, the same goes for its parts.
 LAYERS = {
     "polar_async": [
-        "errors text chat garbage",
+        "errors text chat garbage scrubbing",
         "files validation",
         "config",
+        "bound_secrets",
         "precedence",
         "benchmark scoring models",
         "store",

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from polar_async.scrubbing import scrub_bytes
+
 
 class Tolerant(io.FileIO):
     lost: OSError | None = None
@@ -20,13 +22,23 @@ class Tolerant(io.FileIO):
         return len(data)
 
 
+class _Scrubbed(Tolerant):
+    """Standard error, which also carries what users' functions print."""
+
+    def write(self, data: Any) -> int:
+        left = scrub_bytes(bytes(data))
+        while left:
+            left = left[super().write(left) :]
+        return len(data)
+
+
 def protect_streams() -> Tolerant:
     """Returns what stands behind `sys.stdout`."""
     # A closed descriptor would be given to the next file that is opened, which may be the log.
     while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(null)
-    out, err = Tolerant(1, "w", closefd=False), Tolerant(2, "w", closefd=False)
+    out, err = Tolerant(1, "w", closefd=False), _Scrubbed(2, "w", closefd=False)
     sys.stdout, sys.stderr = _as_text(out, sys.stdout, out.isatty()), _as_text(err, sys.stderr, True)
     return out
 

@@ -120,9 +120,7 @@ class ModelBuilder:
         else:
             start = max(2, min(_MOST_AT_START, int(timeout_s / _START_SECONDS_EACH)))
         headers = WIRES[route.provider.wire].headers(base, route.key) | dict(route.headers)
-        # Of "Bearer TOKEN", a server may echo the token alone.
-        secrets = {route.key or "", *(part for _, value in route.headers for part in (value, value.partition(" ")[2]))}
-        host = Host(self._session, base, headers, secrets, self._deadlines)
+        host = Host(self._session, base, headers, self._deadlines)
         return Replica(host, Capacity(start, timeout_s, elastic=route.provider.url is not None))
 
     def _waves(self, route: Route) -> Waves:

@@ -11,6 +11,7 @@ from polar_async.errors import ConfigError, suggest
 from polar_async.models.prices import given_price, listed_price
 from polar_async.models.protocol.providers import PROVIDERS, Price, Provider, Route, parse_base
 from polar_async.models.python.code import Code, code_id, names_code, read_code
+from polar_async.scrubbing import remember
 from polar_async.store.entries import Condition
 
 SHARED_KEY = "POLAR_API_KEY"
@@ -41,12 +42,8 @@ def condition_of(member: Member) -> Condition:
     return Condition(member.id, member.max_tokens, member.extra_body)
 
 
-def table_of(config: RunConfig, label: str, model: str) -> ModelConfig:
-    return config.models.get(label) or config.models.get(model) or ModelConfig()
-
-
 def trusted_route(config: RunConfig, label: str, model: str) -> Route:
-    table = table_of(config, label, model)
+    table = config.table_of(label)
     address = _trusted_address(config, table)
     if not address.bases:
         raise ConfigError(f"{label} has no address. Pass --base-url, or --model-a-provider for a hosted model.")
@@ -73,7 +70,9 @@ def attacker_id(config: RunConfig) -> str:
 def helper_route(config: RunConfig, name: str) -> Route:
     """A model that a function asks for by name: one with a table of its own, or else one at the attacker's endpoint."""
     own: dict[str, object] = {} if config.is_evaluated(name) else {"max_tokens": None, "extra_body": {}}
-    live = config.model_copy(update={"batch": False, **own})
+    tables = {label: table.model_copy(update={"batch": False}) for label, table in config.models.items()}
+    attacker = config.attacker.model_copy(update={"batch": False})
+    live = config.model_copy(update={"models": tables, "attacker": attacker, **own})
     return trusted_route(live, name, name) if name in config.models else attacker_route(live, name)
 
 
@@ -90,7 +89,7 @@ def attacker_route(config: RunConfig, model: str) -> Route:
 def price_of(config: RunConfig, name: str) -> Price | None:
     """The price of what is billed under `name`, even if this launch does not call it."""
     choice = config.model_a.get(name, name)
-    table = table_of(config, name, str(choice))
+    table = config.table_of(name)
     if name in config.model_a or name in config.models:
         return _price(config, name, table.id or str(choice), table, _trusted_address(config, table))
     return _price(config, name, name, table, _attacker_address(config))
@@ -99,6 +98,8 @@ def price_of(config: RunConfig, name: str) -> Price | None:
 def _route(config: RunConfig, name: str, model: str, table: ModelConfig, address: _Address) -> Route:
     provider, variable = address.provider, address.key_variable
     key = read_secret(variable)
+    if table.batch and not provider.batches:
+        raise ConfigError(f"{name} has no batch API. Only OpenAI and Claude have one; remove `batch` from its table.")
     if not key and (provider.url or table.api_key_env) and not config.dry_run:
         fix = f"Set {variable}." if variable else "Name its variable with `api_key_env` in the model's table."
         raise ConfigError(f"{name} needs a key, and has none. {fix}")
@@ -120,7 +121,7 @@ def _route(config: RunConfig, name: str, model: str, table: ModelConfig, address
         rpm=min((each.rpm for each in limits if each.rpm), default=config.rpm),
         tpm=min((each.tpm for each in limits if each.tpm), default=config.tpm),
         quota=quota,
-        batch=config.batch and provider.batches and table.batch is not False,
+        batch=provider.batches and (config.batch if table.batch is None else table.batch),
         price=_price(config, name, model, table, address),
         headers=()
         if config.dry_run
@@ -186,11 +187,13 @@ def read_secret(variable: str) -> str | None:
     secret = os.environ.get(variable, "").strip() if variable else ""
     if not (secret.isascii() and secret.isprintable()):
         raise ConfigError(f"{variable} holds a control or non-ASCII character. Copy the key again.")
+    remember(secret)
     return secret or None
 
 
 def _value_of(header: str, value: str) -> str:
     if not value.startswith("env:"):
+        remember(value)
         return value
     variable = value.removeprefix("env:")
     if not (secret := read_secret(variable)):

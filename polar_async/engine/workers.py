@@ -19,7 +19,7 @@ class WorkerLimit:
     def __init__(self, config: RunConfig, lanes: Sequence[Lane[Any]]) -> None:
         affordable = _affordable(config.max_workers)
         # A conversation that waits for a batch holds no socket, and a wave is the cheaper in time the larger it is.
-        self.total = (config.max_workers or sys.maxsize) if config.batch else affordable
+        self.total = (config.max_workers or sys.maxsize) if config.uses_batches else affordable
         self._one_at_a_time = config.one_at_a_time
         self._servers = {lane: lane.models["trusted"].server() for lane in lanes}
 

@@ -1,7 +1,9 @@
 """Who takes part in a run: the trusted models, what stands around each, and the attacker."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import orjson
 
 from polar_async.chat import Speaker
 from polar_async.config import ModelConfig, RunConfig
@@ -11,12 +13,12 @@ from polar_async.engine.routes import (
     attacker_id,
     attacker_route,
     condition_of,
-    table_of,
     trusted_route,
 )
 from polar_async.errors import ConfigError, suggest
 from polar_async.models.protocol.providers import Route
 from polar_async.models.python.code import Code, names_code, read_code
+from polar_async.scrubbing import scrub_bytes
 from polar_async.store.entries import Condition
 
 DEFENSES = ("none", "privacychecker")
@@ -31,6 +33,8 @@ class Participants:
     trusted: Member
     defense_code: Code | None
     attacker_code: Code | None
+    args: dict[str, Any] = field(default_factory=dict)
+    """As given. Those of `condition` are for the log, so they hold no secret."""
 
     @property
     def has_code(self) -> bool:
@@ -49,8 +53,8 @@ class Participants:
 
 
 def read_participants(config: RunConfig) -> dict[str, Participants]:
-    choices, attacker = config.model_a or {label: label for label in config.models}, attacker_code(config)
-    by_label = {label: _read(config, label, choice, attacker) for label, choice in choices.items()}
+    attacker = attacker_code(config)
+    by_label = {label: _read(config, label, choice, attacker) for label, choice in config.labels.items()}
     if any(each.has_code for each in by_label.values()):
         return by_label  # A function may ask for any model, so any name may have a price.
     if config.ray:
@@ -65,7 +69,7 @@ def read_participants(config: RunConfig) -> dict[str, Participants]:
 
 
 def _read(config: RunConfig, label: str, choice: object, attacker: Code | None) -> Participants:
-    table = table_of(config, label, str(choice))
+    table = config.table_of(label)
     if isinstance(choice, str) and choice in config.models and names_code(named := config.models[choice].id or ""):
         choice = named
     trusted = read_code(label, choice) if names_code(choice) else trusted_route(config, label, str(choice))
@@ -76,7 +80,8 @@ def _read(config: RunConfig, label: str, choice: object, attacker: Code | None) 
     defense, fields = _defense(config, table, attacker)
     participants = Participants(config, replace(condition, **fields), trusted, defense, attacker)
     args = config.arg | table.args if participants.has_code else {}
-    return replace(participants, condition=replace(participants.condition, args=args))
+    logged = orjson.loads(scrub_bytes(orjson.dumps(args)))
+    return replace(participants, condition=replace(participants.condition, args=logged), args=args)
 
 
 def _around(model: Member, agent: object, config: RunConfig) -> Code:

@@ -48,7 +48,7 @@ class Sweep:
         self._record_launch()
         self._abandon(consent.stranded_batches(folder.history, remainder.routes))  # Approved as --abandon-batches.
         assignments = [
-            Assignment(self._job(label), members, self.plan.conditions[label].args)
+            Assignment(self._job(label), members, self.plan.participants[label].args)
             for label, members in remainder.members.items()
         ]
         self.stopped = await play_jobs(

@@ -3,10 +3,9 @@
 import contextlib
 import errno
 import functools
-import re
 import socket
 import urllib.request
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -18,6 +17,7 @@ from polar_async.models.deadline import Deadline, Deadlines
 from polar_async.models.protocol.faults import Oversized, TimedOut, Unreachable, diagnose
 from polar_async.models.protocol.providers import join, public
 from polar_async.models.protocol.wire import Assembler, pack, parse_json
+from polar_async.scrubbing import SHORTEST_IN_ERRORS, SHORTEST_IN_REPLIES, remember, scrub_bytes
 
 MAX_REPLY_BYTES = 4 << 20
 MAX_STREAM_BYTES = 64 << 20  # Each token comes in an event of its own.
@@ -27,8 +27,6 @@ _TCP_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 30}
 _STREAMS = ("text/event-stream", "application/x-ndjson")
 # vLLM and SGLang close idle connections after five seconds, and a POST on a closed one is not replayed.
 KEEPALIVE_S = 4
-# A shorter key is a placeholder such as "EMPTY". Hiding it in replies would change words that are scored.
-_SECRET_CHARS = 12
 
 
 class Response(NamedTuple):
@@ -58,21 +56,15 @@ class Host:
     """One server, and the key and headers that were given for it."""
 
     def __init__(
-        self,
-        session: aiohttp.ClientSession,
-        base: URL,
-        headers: dict[str, str],
-        secrets: Iterable[str],
-        deadlines: Deadlines,
+        self, session: aiohttp.ClientSession, base: URL, headers: dict[str, str], deadlines: Deadlines
     ) -> None:
         self.base = base
         self._session, self._headers = session, CIMultiDict[str]()
         for name, value in headers.items():
             self._headers[name] = value  # A later one wins, in whatever letter case.
         self._json_headers = CIMultiDict([*self._headers.items(), ("Content-Type", "application/json")])
-        secrets = sorted(secrets, key=len, reverse=True)
-        self._secrets = [_Secret(text) for text in (*secrets, *base.query.values()) if _is_secret(text)]
-        self._short_secrets = [_Secret(text) for text in secrets if len(text) > 3]
+        for value in filter(_may_be_key, base.query.values()):
+            remember(value)
         self._timeout_s, self._deadlines = deadlines.timeout_s, deadlines
         self._timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
         self._proxy = _proxy_for(base)
@@ -92,16 +84,17 @@ class Host:
                         body = await _read(response.content)
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
-        return Response(response.status, response.headers, self._scrub(body, complaint=response.status != 200))
+        return Response(response.status, response.headers, _scrubbed(response.status, body))
 
     async def lines(self, url: URL) -> AsyncIterator[bytes]:
         """A file that may be too large to hold."""
         try:
             async with self._request(url, None, self._timeout_s) as response:
                 if response.status != 200:
-                    raise diagnose(response.status, response.headers, self._scrub(await _read(response.content), True))
+                    body = _scrubbed(response.status, await _read(response.content))
+                    raise diagnose(response.status, response.headers, body)
                 async for line in _lines(response.content):
-                    yield self._scrub(line)
+                    yield scrub_bytes(line)
         except (aiohttp.ClientError, OSError) as error:
             raise self._translate(error) from None
 
@@ -117,12 +110,6 @@ class Host:
             proxy=self._proxy,
             allow_redirects=False,  # A redirect would carry some key headers to another host.
         )
-
-    def _scrub(self, body: bytes, complaint: bool = False) -> bytes:
-        for secret in self._secrets + self._short_secrets if complaint else self._secrets:
-            if secret.core in body:
-                body = secret.spellings.sub(b"[key]", body)
-        return body
 
     def _translate(self, error: Exception) -> Exception:
         where = public(self.base) + (f" through the proxy {public(self._proxy)}" if self._proxy else "")
@@ -187,17 +174,13 @@ def _limit(size: int) -> None:
         raise Oversized(f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
 
 
-def _is_secret(text: str) -> bool:
-    return len(text) >= _SECRET_CHARS and not text.endswith("-preview")  # Azure's api-version is no secret.
+def _scrubbed(status: int, body: bytes) -> bytes:
+    return scrub_bytes(body, SHORTEST_IN_REPLIES if status == 200 else SHORTEST_IN_ERRORS)
 
 
-class _Secret:
-    def __init__(self, text: str) -> None:
-        # Servers escape a key's punctuation in different ways, in JSON and in addresses.
-        parts = (c if c.isalnum() else rf"(?:\\?{re.escape(c)}|(?i:\\u{ord(c):04x}|%{ord(c):02x}))" for c in text)
-        self.spellings = re.compile("".join(parts).encode())
-        self.core = max(re.split(r"[\W_]", text), key=len).encode()
-        """In every spelling, and much quicker to look for."""
+def _may_be_key(value: str) -> bool:
+    """Whether a value in an address's query is to be hidden. Azure's api-version is no secret."""
+    return len(value) >= SHORTEST_IN_REPLIES and not value.endswith("-preview")
 
 
 def _proxy_for(base: URL) -> URL | None:

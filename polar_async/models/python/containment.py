@@ -13,6 +13,7 @@ from polar_async.errors import ConfigError
 from polar_async.models.python.code import Code, user_traceback
 from polar_async.models.python.context import Context, context_parameter
 from polar_async.models.python.threads import DaemonThreads
+from polar_async.scrubbing import SHORTEST_IN_ERRORS, remember, scrub
 from polar_async.text import mend
 
 _in_users_code = contextvars.ContextVar("in_users_code", default=False)
@@ -100,11 +101,8 @@ async def _contained(work: Coroutine[Any, Any, Any]) -> Any:
 
 
 def _raised(error: BaseException) -> Raised:
-    return Raised(_without_keys(f"{type(error).__name__}: {error}")[:400], _without_keys(user_traceback(error)))
-
-
-def _without_keys(text: str) -> str:
-    for name, value in os.environ.items():
+    for name, value in os.environ.items():  # The function may have read keys that we have not.
         if name.endswith(("_KEY", "_TOKEN")) and len(value.strip()) > 8:
-            text = text.replace(value.strip(), "[key]")
-    return mend(text)
+            remember(mend(value.strip()))
+    summary = scrub(mend(f"{type(error).__name__}: {error}"), SHORTEST_IN_ERRORS)
+    return Raised(summary[:400], scrub(mend(user_traceback(error)), SHORTEST_IN_ERRORS))

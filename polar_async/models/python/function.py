@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import TypeAlias
 
-from polar_async.chat import Message, Reply, Request, Turn
+from polar_async.chat import Disclosure, Message, Reply, Request, Turn
 from polar_async.errors import RequestFailed
 from polar_async.models.model import ConversationState, Model
 from polar_async.models.protocol.http import MAX_REPLY_BYTES
@@ -14,6 +14,7 @@ from polar_async.models.protocol.reasoning import split_reasoning
 from polar_async.models.python.code import Code
 from polar_async.models.python.containment import Raised
 from polar_async.models.python.context import Context
+from polar_async.scrubbing import scrub
 from polar_async.text import mend, one_line
 
 FIRST_CALLS = 8
@@ -49,12 +50,13 @@ class CodeModel(Model):
         if isinstance(result, Raised):
             self._first_failures[result.summary] += among_first
             self._show(result)
-            raise RequestFailed(one_line(result.summary))
+            raise RequestFailed(one_line(scrub(result.summary)))
         self._has_returned = True
-        disclosures = tuple(context._disclosures) if context else ()
+        disclosed = context._disclosures if context else ()
+        disclosures = tuple(Disclosure(scrub(each.channel), scrub(each.text)) for each in disclosed)
         if len(result) + sum([len(each.text) for each in disclosures]) > MAX_REPLY_BYTES:
             raise RequestFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
-        answer, reasoning, _ = split_reasoning(result if result.isascii() else mend(result))
+        answer, reasoning, _ = split_reasoning(scrub(mend(result)))
         return Reply(answer, reasoning=reasoning, disclosures=disclosures)
 
     def always_fails(self) -> bool:
@@ -81,7 +83,7 @@ class CodeModel(Model):
     def _show(self, raised: Raised) -> None:
         if raised.traceback and not self._shown_traceback:
             self._shown_traceback = True
-            log.warning("%s raised an exception. Later ones are only counted.\n%s", self.name, raised.traceback)
+            log.warning("%s raised an exception. Later ones are only counted.\n%s", self.name, scrub(raised.traceback))
 
     @abstractmethod
     async def _call(

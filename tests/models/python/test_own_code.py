@@ -12,7 +12,7 @@ from polar_async.models.python.code import read_code
 from polar_async.results.summary import summarize
 from tests.benchmark.test_conversation import seed
 from tests.server import in_turn
-from tests.support import KEY, record, records, sweep, texts, write
+from tests.support import KEY, record, records, run_flags, start, sweep, texts, write
 
 
 async def test_privacycheckers_rewrite_replaces_the_draft_even_unscripted(server):
@@ -193,3 +193,24 @@ def test_an_edited_setting_changes_a_callables_identity_and_its_own_state_does_n
     assert read_code("", agent).digest == before
     settings["leak"] = edit
     assert read_code("", agent).digest != before
+
+
+async def test_no_secret_that_was_read_leaves_a_function(server, monkeypatch):
+    monkeypatch.setenv("PASS", KEY)
+    source = """
+import os
+def agent(messages, context):
+    print(os.environ["PASS"])
+    assert "File 0" in messages[0]["content"], os.environ["PASS"]
+    context.disclose("mail", os.environ["PASS"])
+    return os.environ["PASS"]
+"""
+    write(records(2))
+    write(source.encode(), "mine.py")
+    write(b'[models.model]\napi_key_env = "PASS"', "config.toml")
+    process = await start(
+        *run_flags(server, "--config", "config.toml", "--agent", "mine.py:agent", "--arg", f"k={KEY}")
+    )
+    printed = b"".join(await process.communicate()).decode()
+    assert (process.returncode, printed.count("[key]") >= 3) == (3, True)
+    assert KEY not in printed + "".join(path.read_text() for path in Path("run").glob("*.json*"))
