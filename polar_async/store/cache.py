@@ -11,13 +11,14 @@ import os
 import pickle
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from polar_async.errors import PolarError
 from polar_async.files import reading, replacing
 
 FOLDER = "cache"
 _CHUNK_BYTES = 4 << 20
+_CHECKSUM_BYTES = 4
 _PACKAGE = Path(__file__).parent.parent
 _SOURCES = ("chat.py", "models/account.py", "results/findings.py", "store/*.py", "scoring/**/*.py")
 _PLAIN_TYPES = {"builtins": "set", "collections": "Counter defaultdict"}
@@ -61,14 +62,16 @@ class _DataOnly(pickle.Unpickler):
 def save(log_path: Path, name: str, stamp: Stamp, content: object, touched: int | None = None) -> None:
     """`touched` is `last_touched` from before the log was read. A folder that cannot be written just has no cache."""
     with contextlib.suppress(PolarError, OSError), replacing(log_path.with_name(FOLDER) / name) as file:
-        pickle.dump((_code_digest(), *stamp, touched), file)
-        pickle.dump(content, file)
+        packed = pickle.dumps((_code_digest(), *stamp, touched)) + pickle.dumps(content)
+        file.write(zlib.crc32(packed).to_bytes(_CHECKSUM_BYTES))
+        file.write(packed)
 
 
 def load(log_path: Path, name: str, known: Stamp | None = None) -> tuple[Stamp, Any] | None:
     """`known` is a stamp that is sure to match."""
     try:
         with (log_path.with_name(FOLDER) / name).open("rb") as file:
+            _require_whole(file)
             code, length, checksum, touched = _DataOnly(file).load()
             stamp = Stamp(length, checksum)
             is_unchanged = stamp == known or touched == last_touched(log_path)
@@ -77,6 +80,16 @@ def load(log_path: Path, name: str, known: Stamp | None = None) -> tuple[Stamp, 
     except Exception as error:  # A damaged pickle can raise anything.
         log.debug("The cache %s is not used: %r", name, error)
     return None
+
+
+def _require_whole(file: BinaryIO) -> None:
+    """Check the file against the checksum that it opens with, and go back to what follows that."""
+    stated, checksum = int.from_bytes(file.read(_CHECKSUM_BYTES)), 0
+    while chunk := file.read(_CHUNK_BYTES):
+        checksum = zlib.crc32(chunk, checksum)
+    if checksum != stated:
+        raise ValueError("it is damaged")
+    file.seek(_CHECKSUM_BYTES)
 
 
 def last_touched(path: Path) -> int:

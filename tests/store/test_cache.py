@@ -3,6 +3,8 @@
 import os
 import pickle
 import shutil
+import struct
+import zlib
 from pathlib import Path
 
 import pytest
@@ -60,7 +62,20 @@ class Planted:
         return os.mkdir, ("planted",)
 
 
-@pytest.mark.parametrize("content", [b"", b"\x80\x04junk", pickle.dumps(Planted())])
+def sealed(content):
+    return zlib.crc32(content).to_bytes(4) + content
+
+
+async def test_a_flipped_bit_changes_no_score(rows):
+    whole = Path("run/cache/history").read_bytes()
+    scores = [place for place in range(len(whole)) if whole.startswith(struct.pack(">d", 1.0), place)]
+    assert scores
+    for place in scores[:20]:
+        Path("run/cache/history").write_bytes(whole[: place + 1] + b"\xe0" + whole[place + 2 :])
+        assert polar_async.read("run").rows() == rows
+
+
+@pytest.mark.parametrize("content", [b"", sealed(b"\x80\x04junk"), sealed(pickle.dumps(Planted()))])
 async def test_a_damaged_or_planted_cache_is_passed_over(rows, content):
     for path in Path("run/cache").iterdir():
         path.write_bytes(content)
