@@ -1,6 +1,8 @@
 import argparse
 from pathlib import Path
 
+from polar_async.errors import ConfigError
+
 EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3}
 
 
@@ -13,7 +15,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="POINTS",
         help="Gate on this drop in Privacy or Utility: exit with 0 for PASS, 1 for FAIL and 3 for UNDECIDED.",
     )
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="Write the verdicts as JUnit XML.")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="With --max-drop, write the verdicts as JUnit XML.")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="Write the comparison as Markdown.")
 
 
@@ -23,6 +25,8 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.results.comparison_report import render, write_reports
     from polar_async.results.run import read_run
 
+    if options.junit and options.max_drop is None:
+        raise ConfigError("--junit writes verdicts, and those need a limit. Pass --max-drop, such as --max-drop 3.")
     base, new = read_run(options.base), read_run(options.new)
     for path in filter(None, (options.junit, options.markdown)):
         ensure_writable(path, inputs=[*base.inputs, *new.inputs])

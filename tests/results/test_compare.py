@@ -117,3 +117,4 @@ async def test_exit_codes_junit_and_markdown(server):
     assert r"\<b\>\|\[x\](y)\&" in Path("s.md").read_text()
     await night(server, "gaps", fails=50)
     assert [(await cli("compare", "base", *rest)).code for rest in (["gaps"], ["new"], ["absent"])] == [3, 0, 2]
+    assert "--max-drop" in (await cli("compare", "base", "new", "--junit", "none.xml")).err
