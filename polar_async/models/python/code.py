@@ -3,8 +3,9 @@
 import ast
 import hashlib
 import re
+import secrets
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from polar_async.errors import ConfigError, suggest
 from polar_async.files import read_text
 from polar_async.models.protocol.providers import Route
-from polar_async.models.python.identity import identifying_parts
+from polar_async.models.python.identity import Source, identifying_parts
 from polar_async.models.python.imports import import_file
 
 
@@ -62,13 +63,16 @@ def code_id(choice: object) -> str:
 
 def read_code(name: str, choice: object) -> Code:
     if callable(choice):
-        return Code(name, code_id(choice), _digest(identifying_parts(choice)), choice)
+        parts = list(identifying_parts(choice))
+        if not any(isinstance(part, Source) for part in parts):
+            parts.append(secrets.token_hex())  # Code that cannot be read is not known to be unchanged.
+        return Code(name, code_id(choice), _digest(parts), choice)
     file, _, function = str(choice).rpartition(":")
     if not function.isidentifier():
         raise ConfigError(f"{choice} names no function. Write it as file.py:function.")
     path = Path(file).expanduser()
     sources = _with_local_imports(path, path.parent, {})
-    return Code(name, code_id(choice), _digest(iter(sources.values())), None, path.absolute(), sources)
+    return Code(name, code_id(choice), _digest(sources.values()), None, path.absolute(), sources)
 
 
 def user_traceback(error: BaseException) -> str:
@@ -110,5 +114,5 @@ def _files_imported(node: ast.AST, importer: Path, root: Path) -> Iterator[Path]
                 yield from sorted(place.rglob("*.py"))
 
 
-def _digest(parts: Iterator[str]) -> str:
+def _digest(parts: Iterable[str]) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()

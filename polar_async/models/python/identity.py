@@ -1,57 +1,134 @@
 """What makes a callable the one that it is: its source, its helpers, and the settings that it was built with."""
 
+import argparse
 import contextlib
 import dis
 import functools
+import hashlib
 import inspect
 import numbers
 import re
+import sys
+import sysconfig
 import types
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
 from pathlib import PurePath
 from typing import Any
 
 import orjson
+from pydantic import BaseModel
 
 _MUTATORS = {"append", "extend", "add", "update", "insert", "pop", "clear", "setdefault"}
 _STORES = ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")
 _ANY_KEY = object()
+_NAMESPACES = BaseModel | types.SimpleNamespace | argparse.Namespace
+_INSTALLED = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
 
 _began_empty: dict[int, set[str]] = {}
 """For each function or object seen in this process, the variables that were empty then."""
 
 
+class Source(str):
+    """A part that is code, and not a setting."""
+
+
 def identifying_parts(thing: Any, seen: set[int] | None = None) -> Iterator[str]:
+    """Texts that change when the callable does. Objects of installed libraries, such as clients, are left out."""
     if id(thing) in (seen := seen or set()):
         return
     seen.add(id(thing))
-    held: list[Any]
-    if isinstance(thing, functools.partial):
-        held, module = [thing.func, *thing.args, *sum(thing.keywords.items(), ())], thing.func.__module__
-    elif inspect.isfunction(thing):
-        yield from _source(thing)
-        held, module = [*(thing.__defaults__ or ()), thing.__kwdefaults__], thing.__module__
-        held += _settings(thing, _variables(thing), [thing])
-    elif inspect.isclass(thing):
-        held, module = (
-            [value for name, value in vars(thing).items() if not name.startswith("__") or callable(value)],
-            thing.__module__,
-        )
-    elif wrapped := getattr(thing, "__wrapped__", None):
-        held, module = [wrapped], wrapped.__module__
-    else:
-        owner = getattr(thing, "__self__", thing)
-        methods = [m for name, m in vars(type(owner)).items() if inspect.isfunction(m) and name != "__init__"]
-        held, module = [type(owner), *_settings(owner, getattr(owner, "__dict__", {}), methods)], type(owner).__module__
+    if inspect.isfunction(thing):
+        yield from map(Source, _source(thing))
+    held, module = _held_by(thing)
     for value in held:
+        if inspect.ismodule(value):
+            if inspect.isfunction(thing) and _is_users(value.__name__):
+                used = [vars(value)[name] for name in _attributes(thing) if name in vars(value)]
+                yield from _parts_of_values(used, module, seen)
+        else:
+            yield from _parts_of_values([value], module, seen)
+
+
+def _parts_of_values(values: list[Any], module: str, seen: set[int]) -> Iterator[str]:
+    def plain(value: object) -> object:
+        """What orjson cannot write by itself."""
+        if isinstance(value, tuple):
+            return list(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, _NAMESPACES):
+            return vars(value)
+        if not callable(value) and _is_users(type(value).__module__):
+            return list(identifying_parts(value, seen))
+        return _plain(value)
+
+    def within_a_table(value: object) -> object:
+        """A client among a table's values must not hide the plain ones beside it."""
+        with contextlib.suppress(TypeError):
+            return plain(value)
+        return list(_source(value)) if inspect.isfunction(value) else type(value).__name__
+
+    for value in values:
         if not callable(value):
-            with contextlib.suppress(TypeError):  # A client or a model has no plain form.
-                default = _part if isinstance(value, dict | list | tuple) else _plain
-                yield orjson.dumps(value, default, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS).decode()
-        elif getattr(value, "__module__", None) == module:
+            if written := _written(value, plain, within_a_table):
+                yield written
+        elif (own := getattr(value, "__module__", None)) == module or _is_users(own) or _is_partial(value):
             yield from identifying_parts(value, seen)
+
+
+def _written(value: object, plain: Any, within_a_table: Any) -> str | None:
+    """None for what has no plain form, as a client or a model."""
+    is_table = isinstance(value, Mapping | list | tuple | _NAMESPACES) or is_dataclass(value)
+    try:
+        default = within_a_table if is_table else plain
+        return orjson.dumps(value, default, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS).decode()
+    except TypeError:  # Such as a table with tuples for keys, or a huge number.
+        return repr(value) if isinstance(value, dict | list | tuple | int) else None
+
+
+def _held_by(thing: Any) -> tuple[list[Any], str]:
+    """What it is made of, and the module that it comes from."""
+    if isinstance(thing, functools.partial):
+        return [thing.func, *thing.args, *sum(thing.keywords.items(), ())], thing.func.__module__
+    if inspect.isfunction(thing):
+        settings = _settings(thing, _variables(thing), [thing])
+        return [*(thing.__defaults__ or ()), thing.__kwdefaults__, *settings], thing.__module__
+    if inspect.isclass(thing):
+        members = [value for name, value in vars(thing).items() if not name.startswith("__") or callable(value)]
+        return [*map(_unwrapped, members), *thing.__bases__], thing.__module__
+    if wrapped := getattr(thing, "__wrapped__", None):
+        return [wrapped], wrapped.__module__
+    owner = getattr(thing, "__self__", thing)
+    members = [(name, member) for kind in type(owner).__mro__ for name, member in vars(kind).items()]
+    methods = [member for name, member in members if inspect.isfunction(member) and name != "__init__"]
+    slots = [name for name, member in members if inspect.ismemberdescriptor(member) and hasattr(owner, name)]
+    variables = {name: getattr(owner, name) for name in slots} | getattr(owner, "__dict__", {})
+    items = [list(owner)] if isinstance(owner, tuple) else []
+    return [type(owner), *_settings(owner, variables, methods), *items], type(owner).__module__
+
+
+def _unwrapped(member: object) -> object:
+    """The function behind a property or a class method."""
+    if isinstance(member, property):
+        return member.fget
+    if isinstance(member, functools.cached_property):
+        return member.func
+    return member.__func__ if isinstance(member, classmethod) else member
+
+
+def _is_partial(value: object) -> bool:
+    return isinstance(value, functools.partial)
+
+
+def _is_users(module: str | None) -> bool:
+    """Whether a module is neither installed nor ours."""
+    if module == "__main__":
+        return True
+    file = getattr(sys.modules.get(module or ""), "__file__", None)
+    return file is not None and not file.startswith(_INSTALLED) and not f"{module}.".startswith("polar_async.")
 
 
 def _plain(value: object) -> object:
@@ -61,16 +138,16 @@ def _plain(value: object) -> object:
         return float(value)
     if isinstance(value, re.Pattern):
         return repr(value.pattern), value.flags
-    if isinstance(value, PurePath | bytes):
+    if isinstance(value, PurePath | bytes | numbers.Number):
         return repr(value)
+    if hasattr(value, "__array_interface__"):
+        return hashlib.sha256(repr(value.tolist()).encode()).hexdigest()  # type: ignore[attr-defined]
     raise TypeError
 
 
-def _part(value: object) -> object:
-    """A client among a table's values must not hide the plain ones beside it."""
-    with contextlib.suppress(TypeError):
-        return _plain(value)
-    return list(_source(value)) if inspect.isfunction(value) else type(value).__name__
+def _attributes(function: types.FunctionType) -> list[str]:
+    steps = _instructions(function.__code__)
+    return sorted({step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")})
 
 
 def _variables(function: types.FunctionType) -> dict[str, Any]:

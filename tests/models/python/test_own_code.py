@@ -1,4 +1,6 @@
 import functools
+import importlib
+import operator
 import re
 import sys
 import threading
@@ -214,3 +216,40 @@ def agent(messages, context):
     printed = b"".join(await process.communicate()).decode()
     assert (process.returncode, printed.count("[key]") >= 3) == (3, True)
     assert KEY not in printed + "".join(path.read_text() for path in Path("run").glob("*.json*"))
+
+
+EDITED = {
+    "a named tuple": "class S(NamedTuple):\n    n: int\ns = S(VALUE)\ndef agent(m): return s.n",
+    "a base class": "class B:\n    def f(_): return VALUE\nclass A(B):\n    def __call__(self, m): ...\nagent = A()",
+    "a property": "class A:\n    @property\n    def n(self): return VALUE\n    def __call__(self, m): ...\nagent = A()",
+    "slots": "class A:\n    __slots__ = ['n']\n    def __call__(self, m): ...\nagent = A()\nagent.n = VALUE",
+    "an object of one's own": "class S: ...\ns = S()\ns.n = VALUE\ndef agent(m): return s.n",
+    "a pydantic model": "class S(pydantic.BaseModel):\n    n: int\ns = S(n=VALUE)\ndef agent(m): return s.n",
+    "a namespace": "s = argparse.Namespace(n=VALUE)\ndef agent(m): return s.n",
+    "an array": "s = numpy.array([VALUE])\ndef agent(m): return s",
+    "tuples for keys": "s = {(1, 2): VALUE}\ndef agent(m): return s",
+    "a partial": "s = functools.partial(max, VALUE)\ndef agent(m): return s(0)",
+    "another module's function": "from beside import say\ndef agent(m): return say()",
+    "another module's setting": "import beside\ndef agent(m): return beside.N",
+}
+
+
+@pytest.mark.parametrize("source", EDITED.values(), ids=EDITED)
+def test_an_edit_to_what_a_callable_is_made_of_changes_its_identity(source, monkeypatch):
+    def digest(value, folder):
+        Path(folder).mkdir()
+        imports = "import argparse, functools, numpy, pydantic\nfrom typing import NamedTuple\n"
+        Path(folder, "edited.py").write_text(imports + source.replace("VALUE", value))
+        Path(folder, "beside.py").write_text(f"N = {value}\ndef say(): return {value}")
+        monkeypatch.syspath_prepend(folder)
+        try:
+            return read_code("", importlib.import_module("edited").agent).digest
+        finally:
+            for name in ("edited", "beside"):
+                sys.modules.pop(name, None)
+
+    assert digest("1", "first") == digest("1", "same") != digest("2", "other")
+
+
+def test_code_that_cannot_be_read_is_like_no_other():
+    assert read_code("", operator.itemgetter(0)).digest != read_code("", operator.itemgetter(1)).digest
