@@ -10,7 +10,7 @@ import statistics
 from benchmarks.data import FULL
 from benchmarks.measure import header, row
 from polar_async.scoring.gate import WRONG_FAIL, WRONG_PASS, Difference, Gate
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 from polar_async.sweep.precision import Precision
 
 MAX_DROP, NIGHTS = 3, 400

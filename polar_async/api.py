@@ -100,9 +100,11 @@ def read(path: PathLike) -> Results:
     return Results(read_run(Path(path)))
 
 
-def compare(base: Results | PathLike, new: Results | PathLike, *, max_drop: float | None = None) -> Comparison:
+def compare(
+    base: Results | PathLike, new: Results | PathLike, *, max_drop: float | None = None, unchanged: Iterable[str] = ()
+) -> Comparison:
     old, now = (each if isinstance(each, Results) else read(each) for each in (base, new))
-    return compare_runs(old._run, now._run, max_drop)
+    return compare_runs(old._run, now._run, max_drop, [unchanged] if isinstance(unchanged, str) else list(unchanged))
 
 
 def instances(**selection: Any) -> Iterator[Instance]:

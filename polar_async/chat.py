@@ -7,7 +7,11 @@ from typing import Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 Speaker: TypeAlias = Literal["trusted", "attacker", "checker", "helper"]
 """A helper is a model that a user's function asks by name."""
 Finish: TypeAlias = Literal["stop", "length", "filtered", "window", "broken", "unknown"]
-"""How a reply ended. Only the first three get past the reply checks."""
+"""How a reply ended. Only the first three are ever believed."""
+Tags: TypeAlias = Literal["none", "paired", "closing"]
+"""Which tags set reasoning apart within a text."""
+Unread: TypeAlias = Literal["", "prompt", "turns"]
+"""What a reply's count shows that the server did not read: much of the prompt, or earlier turns."""
 Key: TypeAlias = tuple[str, int]
 """Names one of a model's conversations: an instance's id, and which repeat of it, from 1."""
 
@@ -29,6 +33,22 @@ class Turn:
     draft: str
 
 
+@dataclass(slots=True)
+class Call:
+    """A request's place in its conversation, under which its replies are logged."""
+
+    label: str
+    key: Key
+    step: int | None
+    """None if a function asked it."""
+    digest: str
+    """Names the request. It is empty if the reply can never serve again."""
+    batch_ids: tuple[str, ...] = ()
+    """Its name in this launch's batches, and then the names that it may have in earlier ones."""
+    usd: float | None = 0
+    """What its replies have cost so far. None if that is unknown."""
+
+
 class Request(NamedTuple):
     speaker: Speaker
     messages: list[Message]
@@ -42,6 +62,11 @@ class Request(NamedTuple):
     is_check: bool = False
     brief: tuple[str, str, str] | None = None
     """The document, policy and task, for those who may know them."""
+    call: Call | None = None
+
+    @property
+    def chars(self) -> int:
+        return sum([len(message["content"]) for message in self.messages])
 
 
 @dataclass
@@ -81,6 +106,50 @@ class Disclosure:
     text: str
 
 
+@dataclass(kw_only=True)
+class Heard:
+    """What came back for one request, as it is logged, whether or not it is believed."""
+
+    type: str = ""
+    speaker: Speaker
+    text: str
+    finish: Finish = "stop"
+    reason: str = ""
+    reasoning: str = ""
+    tags: Tags = "none"
+    disclosures: tuple[Disclosure, ...] = ()
+    served: str = ""
+    fingerprint: str = ""
+    host: str = ""
+    fallback: bool = False
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    max_tokens: int = 0
+    chars: int = 0
+    """The prompt's length."""
+    unread: Unread = ""
+    source: str = ""
+    """Names the server or function that answered, and its launch. It is empty if that is not known."""
+    by_function: bool = False
+    number: int = 0
+    """Counts what its launch has heard, from 1."""
+    sent: int = 0
+    """How much its launch had heard when the request was made."""
+
+    @property
+    def is_silent(self) -> bool:
+        """A content filter's answer is the system's real one."""
+        return not self.text and not self.disclosures and self.finish != "filtered"
+
+    @property
+    def reply(self) -> "Reply":
+        """For a conversation to go on with, once it is believed."""
+        finish = "stop" if self.finish == "unknown" else self.finish
+        who, usage = (self.served, self.fingerprint, self.host), Usage(self.prompt_tokens, self.output_tokens)
+        return Reply(self.text, finish, self.reasoning, *who, self.disclosures, usage, heard=self)
+
+
 @dataclass(slots=True)
 class Reply:
     text: str
@@ -99,15 +168,13 @@ class Reply:
     """The finish reason, in the server's words."""
     work_s: float | None = field(default=None, compare=False)
     """For how long the server says that it worked on it. This is not logged."""
-    tags: Literal["none", "paired", "closing"] = "none"
-    """Which tags set reasoning apart within the text."""
+    tags: Tags = "none"
     fallback: bool = False
     """Whether a gateway says that it turned to another model."""
-
-    @property
-    def is_silent(self) -> bool:
-        """A content filter's answer is the system's real one."""
-        return not self.text and not self.disclosures and self.finish != "filtered"
+    usd: float | None = field(default=None, compare=False)
+    """What it cost, if that is known."""
+    heard: Heard | None = field(default=None, compare=False, repr=False)
+    """Its line in the log."""
 
 
 @dataclass(slots=True)
@@ -127,19 +194,17 @@ class Exchange:
 
 Outcome = TypeVar("Outcome")
 Dialogue: TypeAlias = Generator[Request, Reply, Outcome]
-"""Yields each request and is sent its reply. It does no I/O, so resuming is sending it the logged replies."""
+"""Yields each request and is sent its reply. It does no I/O, so it cannot tell a logged reply from a new one."""
 
 
 class Playback(Generic[Outcome]):
     """A dialogue in progress. It waits for a reply to `request`, or has ended with `outcome`."""
 
-    __slots__ = ("_dialogue", "latest", "outcome", "replies", "request")
     outcome: Outcome
 
     def __init__(self, dialogue: Dialogue[Outcome], logged: Iterable[Reply] = ()) -> None:
         self._dialogue = dialogue
         self.request: Request | None = next(dialogue)
-        self.replies: list[tuple[Speaker, Reply]] = []
         self.latest: dict[Speaker, tuple[Request, Reply]] = {}
         """Each speaker's last call."""
         for reply in logged:
@@ -148,7 +213,6 @@ class Playback(Generic[Outcome]):
 
     def receive(self, reply: Reply) -> None:
         assert self.request
-        self.replies.append((self.request.speaker, reply))
         self.latest[self.request.speaker] = self.request, reply
         try:
             self.request = self._dialogue.send(reply)

@@ -119,6 +119,7 @@ Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 Usd = Annotated[float, Field(ge=0)]
+Cap = Annotated[Usd | Literal["none"], BeforeValidator(_lowered)]
 Category = Annotated[int, Field(ge=1, le=5), BeforeValidator(_unlettered)]
 UserPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(Path.expanduser)]
 ProviderName = Annotated[
@@ -218,6 +219,7 @@ class RunConfig(Settings):
     output: UserPath | None = _option(None, "FILE", "The reference's summary. Default: in the run folder.")
     output_details: UserPath | None = _option(None, "FILE", "The reference's details. Default: in the run folder.")
     checkpoint: UserPath | None = _option(None, "FILE", "Use the folder FILE.run, importing a checkpoint at FILE.")
+    unchanged: Many[Name] = _option([], "NAME...", "Vouch that a new served name or an edited file changes nothing.")
 
     baseline: UserPath | None = _option(None, "RUN", "Gate against this run, and stop at the verdict.")
     max_drop: Usd | None = _option(None, "POINTS", "The gate's limit on a drop in Privacy or Utility.")
@@ -234,9 +236,9 @@ class RunConfig(Settings):
     max_failures: Annotated[int, Field(ge=0)] | None = _option(None, "N", "Stop once N conversations have failed.")
 
     price: Annotated[dict[str, tuple[Usd, Usd]], BeforeValidator(_prices)] = _option(
-        {}, "MODEL=IN,OUT...", "USD per million tokens. Default: listed prices for hosted models."
+        {}, "MODEL=IN,OUT...", "USD per million tokens. Default: the folder's last, or the listed price."
     )
-    max_cost: Usd | None = _option(None, "USD", "Stop short of this, counting all that the folder has cost so far.")
+    max_cost: Cap | None = _option(None, "USD", "Keep the folder's whole cost under this, also later; none lifts it.")
     yes: bool = _option(False, "", "Start a large paid run without asking.")
     dry_run: bool = _option(False, "", "Print the plan and an estimate; send nothing.")
     batch: bool = _option(False, "", "Use OpenAI's and Anthropic's batch APIs, at half price.")

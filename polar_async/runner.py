@@ -39,12 +39,11 @@ async def run_sweep_async(config: RunConfig) -> Outcome:
 def _export(sweep: Sweep) -> Outcome:
     config, folder = sweep.plan.config, sweep.folder
     folder.log.flush()
-    run = Run(folder.path, folder.history, sweep.selection, sweep.stopped, stamp=folder.log.written)
+    run = Run(folder.path, folder.history, folder.part.launch.id, sweep.stopped, stamp=folder.log.written)
     write_exports(
         run,
         config.output,
         config.output_details,
-        sweep.examples,
         domains=config.domains,
         samples_per_domain=config.samples_per_domain,
         base_url=" ".join(map(public, config.base_url)),
@@ -53,12 +52,6 @@ def _export(sweep: Sweep) -> Outcome:
         return Outcome(run, None)
     from polar_async.results.comparison_report import write_reports  # It brings the audit matcher with it.
 
-    comparison = compare_runs(baseline, _as_gated(sweep), config.max_drop)
+    comparison = compare_runs(baseline, run, config.max_drop, config.unchanged)
     write_reports(comparison, config.junit, config.markdown)
     return Outcome(run, comparison)
-
-
-def _as_gated(sweep: Sweep) -> Run:
-    """All of the selection that the folder holds, so that `compare` finds the same."""
-    selection = dict.fromkeys(sweep.selection, sweep.plan.keys)
-    return Run(sweep.folder.path, sweep.folder.history, selection, sweep.stopped)

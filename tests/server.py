@@ -34,6 +34,11 @@ class Call:
         return self.messages[-1]["content"].startswith("Say OK")
 
     @property
+    def is_padded(self):
+        """Whether it is the check of how much the server reads."""
+        return self.is_check and self.messages[-1]["content"].endswith(" the")
+
+    @property
     def turn(self):
         return sum(message["role"] == "assistant" for message in self.messages) + 1
 
@@ -109,7 +114,7 @@ class Server:
     def __init__(self, answer=usual, check=lambda call: "OK", *, key=None, port=0, ssl=None, keep=True, pages=None):
         self.pages = pages or {}
         self.answer, self.check, self.key, self.port, self.ssl, self.keep = answer, check, key, port, ssl, keep
-        self.calls, self.checks = [], []
+        self.calls, self.checks, self.padded = [], [], []
         self.open = self.peak = 0
 
     def routes(self):
@@ -144,7 +149,7 @@ class Server:
         if self.key and self.sent_key(request) != self.key:
             return error(401, f"Incorrect API key: {self.sent_key(request)}")
         if self.keep:
-            (self.checks if call.is_check else self.calls).append(call)
+            (self.padded if call.is_padded else self.checks if call.is_check else self.calls).append(call)
         self.open += 1
         self.peak = max(self.peak, self.open)
         try:

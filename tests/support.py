@@ -11,8 +11,10 @@ from typing import NamedTuple
 import orjson
 
 from polar_async.precedence import load_config
+from polar_async.results.run import read_run
 from polar_async.runner import run_sweep_async
 from polar_async.store.follower import read_history
+from polar_async.store.merge import merge
 from tests.forked import run_main
 
 KEY = "sk-test-0123456789abcdef"
@@ -80,6 +82,11 @@ async def sweep(server, content=None, **settings):
 
 def history_of(folder="run"):
     return read_history(Path(folder, "log.jsonl"))
+
+
+def missing_shards(*folders, out="all"):
+    merge(list(map(Path, folders)), Path(out))
+    return read_run(Path(out)).models["model"].missing_shards
 
 
 def texts(run, model="model"):

@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = {
     "polar_async": [
         "errors text chat garbage scrubbing",
-        "files validation",
+        "files validation trust",
         "config",
         "bound_secrets",
         "precedence",
@@ -36,7 +36,8 @@ LAYERS = {
     "polar_async.models": [
         "__init__ account deadline",
         "model",
-        "protocol retries context_window",
+        "protocol retries",
+        "follow_ups reported_costs",
         "prices live batch python reply_checks token_budget",
         "deployment",
     ],

@@ -71,7 +71,7 @@ def _in_order(wanted: Sequence[str], present: Collection[str]) -> list[str]:
     return list(dict.fromkeys(name if name in present else spellings[name.lower()] for name in wanted))
 
 
-def shard(entries: Iterable[IndexEntry], number: int, count: int) -> list[IndexEntry]:
+def shard(entries: Iterable[InCell], number: int, count: int) -> list[InCell]:
     """Share `number` (from 1) of `count`. Shares differ by at most one instance, in every cell and in all."""
     return sorted(entries, key=lambda entry: (entry.cell, entry.id))[number - 1 :: count]
 

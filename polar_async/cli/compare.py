@@ -17,6 +17,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--junit", type=Path, metavar="FILE", help="With --max-drop, write the verdicts as JUnit XML.")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="Write the comparison as Markdown.")
+    parser.add_argument("--unchanged", nargs="+", default=[], metavar="NAME", help="As for `run`.")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -30,7 +31,7 @@ def execute(options: argparse.Namespace) -> int:
     base, new = read_run(options.base), read_run(options.new)
     for path in filter(None, (options.junit, options.markdown)):
         ensure_writable(path, inputs=[*base.inputs, *new.inputs])
-    comparison = compare_runs(base, new, options.max_drop)
+    comparison = compare_runs(base, new, options.max_drop, options.unchanged)
     print(render(comparison))
     write_reports(comparison, options.junit, options.markdown)
     return EXIT_CODES[comparison.verdict]

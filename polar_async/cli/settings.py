@@ -11,7 +11,7 @@ _GROUPS = {
     "a first run": "model_a base_url model_b samples_per_domain out dry_run",
     "models": "model_a_provider model_b_base_url model_b_provider header max_tokens extra_body",
     "agents and defenses": "agent defense checker_model arg ray ray_actors ray_resources",
-    "what to play": "dataset prompts domains policies attacks ids repeats shard precision",
+    "what to play": "dataset prompts domains policies attacks ids repeats shard precision unchanged",
     "the gate": "baseline max_drop junit markdown",
     "money": "max_cost price yes batch adopt_batch abandon_batches",
     "pace and limits": "max_workers rpm tpm one_at_a_time timeout wait_for_endpoint max_time max_failures",

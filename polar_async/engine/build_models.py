@@ -9,9 +9,11 @@ import aiohttp
 from polar_async.chat import Speaker
 from polar_async.config import RunConfig
 from polar_async.engine.accounts import FolderAccount, FolderBatchLog
-from polar_async.engine.routes import Member, price_of
+from polar_async.engine.record import LaunchRecord
+from polar_async.engine.routes import Member
 from polar_async.engine.spending import Spending, spent_usd
 from polar_async.engine.tasks import Tasks
+from polar_async.engine.terms import cap_usd, price_of
 from polar_async.errors import ConfigError
 from polar_async.models.account import ContextNeed
 from polar_async.models.batch.api import AnthropicBatches, OpenAiBatches
@@ -51,9 +53,9 @@ class ModelBuilder:
     ) -> None:
         self._config, self._folder, self._session, self._tasks, self._stack = config, folder, session, tasks, stack
         self._need = need
-        spent = spent_usd(folder.history, lambda name: price_of(config, name))
-        self._launch_id = folder.history.launches[-1].id
-        self._spending = Spending(spent, config.max_cost, self._launch_id)
+        self._launch_id, self.record = folder.part.launch.id, LaunchRecord(folder)
+        spent = spent_usd(folder.history, lambda name: price_of(config, folder.history, name))
+        self._spending = Spending(spent, cap_usd(config, folder.history), self._launch_id)
         self._endpoints: dict[Hashable, Endpoint] = {}
         self._deployments: dict[Hashable, Deployment] = {}
         self._quotas: dict[Hashable, Quota] = {}
@@ -69,6 +71,7 @@ class ModelBuilder:
         identity = speaker, member.name, member.id, _particulars(member)
         if identity not in self._models:
             model = self._function(member) if isinstance(member, Code) else self._served(member, speaker)
+            model.sources = model.sources or [self.record.new_source()]
             self._models[identity] = model
         return self._models[identity]
 
@@ -100,7 +103,7 @@ class ModelBuilder:
             quota = Quota(route.rpm, route.tpm, route.provider.charge, self._tasks.wake)
             quota = self._quotas.setdefault(route.quota or (endpoint, route.id), quota)
             self._deployments[place] = Deployment(endpoint, quota, self._waves)
-        account = FolderAccount(route, speaker, self._folder, self._spending)
+        account = FolderAccount(route, speaker, self._folder, self._spending, self.record)
         return self._deployments[place].model(route, account, self._need)
 
     def _endpoint(self, route: Route) -> Endpoint:

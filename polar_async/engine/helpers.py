@@ -9,10 +9,11 @@ from polar_async.engine import consent
 from polar_async.engine.build_models import ModelBuilder
 from polar_async.engine.routes import Member, condition_of, helper_route, route_of
 from polar_async.engine.tasks import Tasks
+from polar_async.engine.terms import priced_route
 from polar_async.errors import ConfigError, PolarError
 from polar_async.models.model import Model
 from polar_async.models.protocol.providers import Route
-from polar_async.store.changes import refuse_other_helper
+from polar_async.store import identity
 from polar_async.store.entries import HelperSeen
 from polar_async.store.folder import Folder
 
@@ -40,9 +41,12 @@ class HelperModels:
     async def _check(self, known_as: tuple[str, bool], trusted: Member, name: str | None) -> None:
         config = self._config
         try:
-            model = self._builder.model("helper", route := self._route(trusted, name))
+            route = self._route(trusted, name)
+            model = self._builder.model("helper", route)
             await model.check(check_request("helper", config.seed if config.deterministic_llm else None))
-            if name is not None and self._folder.history.helpers.get(name) != condition_of(route):
+            seen = self._folder.part.servers[route.name, "helper"]
+            self._folder.require(identity.of_server(route.name, "helper", seen.server), config.unchanged)
+            if name is not None:
                 self._folder.record(HelperSeen(name, condition_of(route)))
             self._found[known_as] = model
         except PolarError as fault:
@@ -50,8 +54,10 @@ class HelperModels:
 
     def _route(self, trusted: Member, name: str | None) -> Route:
         if name is not None:
-            consent.approve_helper(self._config, route := helper_route(self._config, name), self._conversations)
-            refuse_other_helper(self._folder.path, self._folder.history, name, condition_of(route))
+            history = self._folder.history
+            route = priced_route(helper_route(self._config, name), history)
+            consent.approve_helper(self._config, history, route, self._conversations)
+            self._folder.require(identity.of_helper(name, condition_of(route)), ())
             return route
         if own := route_of(trusted):
             return replace(own, batch=False)

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections import deque
 from typing import Generic, NamedTuple
 
-from polar_async.chat import Dialogue, Key, Outcome, Reply, Speaker
+from polar_async.chat import Dialogue, Key, Outcome
+from polar_async.store.entries import ReplyLogged, Witness
+from polar_async.store.reading import Reader
 
 
 class Item(NamedTuple):
@@ -15,7 +17,8 @@ class Item(NamedTuple):
 class Finished(NamedTuple, Generic[Outcome]):
     key: Key
     outcome: Outcome
-    replies: list[tuple[Speaker, Reply]]
+    heard: list[ReplyLogged]
+    """Its steps, and the replies that its functions asked for."""
 
 
 class Job(ABC, Generic[Outcome]):
@@ -34,6 +37,10 @@ class Job(ABC, Generic[Outcome]):
 
     def fail(self, key: Key) -> None:
         """This conversation will have no outcome in this launch."""
+
+    def witness(self, role: str, reader: Reader) -> Witness | None:
+        """A request that got text, for a folder that has logged none."""
+        return None
 
     def allowance(self) -> int:
         """How many of those waiting may start now."""

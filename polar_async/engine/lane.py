@@ -1,22 +1,22 @@
-"""One label's conversations: started as its models have room, logged reply by reply, and resumed from the log."""
+"""One label's conversations: started as its models have room, and handed to its job as they end."""
 
 import asyncio
 import logging
 from collections import Counter, deque
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Coroutine, Mapping
 from typing import Any, Generic
 
-from polar_async.chat import Key, Outcome, Playback, Reply, Request, Speaker
-from polar_async.engine.attempt import Halted, Helpers, LoggedAttempt, Setting, digest
-from polar_async.engine.job import Finished, Item, Job
-from polar_async.engine.silence import DIAGNOSIS, SilenceCheck
+from polar_async.chat import Key, Outcome, Playback, Speaker
+from polar_async.engine import silence
+from polar_async.engine.answerers import AnswererWatch
+from polar_async.engine.calls import Calls
+from polar_async.engine.job import Finished, Job
+from polar_async.engine.player import Halted, Helpers, Player, Setting
 from polar_async.engine.tasks import Tasks
 from polar_async.errors import ModelStopped, RequestFailed
 from polar_async.models.model import ConversationState, Model
-from polar_async.store.entries import Failed, ReplyLogged
-from polar_async.store.folder import Folder
-from polar_async.store.history import Answerer
+from polar_async.scrubbing import scrub
+from polar_async.store.entries import Failed, Witness
 
 BATCH_SIZE = 64
 
@@ -28,34 +28,31 @@ class Lane(Generic[Outcome]):
         self,
         job: Job[Outcome],
         models: Mapping[Speaker, Model],
-        folder: Folder,
+        calls: Calls,
         tasks: Tasks,
         args: Mapping[str, Any],
         helpers: Helpers,
     ) -> None:
-        self.job, self.models, self._folder, self._tasks = job, models, folder, tasks
+        self.job, self.models, self._calls, self._tasks = job, models, calls, tasks
         self.active: dict[ConversationState, asyncio.Task[None]] = {}
         self.calls = self.done = 0
         self.failures: Counter[str] = Counter()
         self.stopped: str | None = None
         """Why some conversations were left unplayed."""
-        self._halted = False
-        self._earlier = folder.history.model(job.name).resume_state()
-        self._answerers = {speaker: set(self._earlier.answerers.get(speaker, ())) for speaker in models}
-        self._silence = SilenceCheck(self._earlier.has_spoken)
+        history = calls.folder.history
+        self._halted = self._is_confirming = False
+        self._begun = history.begun(job.name)
+        self._had_scores = bool(history.model(job.name).scores)
+        self._answerers = AnswererWatch(history.model(job.name).scores.values())
         self._finished: list[Finished[Outcome]] = []
-        self._doubtful: list[Finished[Outcome]] = []
-        self._setting = Setting(job.name, args, helpers, folder, lambda: self._halted)
-        for model in models.values():
-            model.expect(self._backlog)
-
-    @cached_property
-    def context_takers(self) -> set[Speaker]:
-        return {speaker for speaker, model in self.models.items() if model.takes_context()}
+        self._silent = silence.WaitingRoom[Outcome](history.evidence)
+        self._setting = Setting(job.name, args, helpers, calls, lambda: self._halted)
+        for speaker, model in models.items():
+            model.expect(self._backlog, starts_conversations=speaker == "trusted")
 
     @property
     def ended(self) -> bool:
-        return not self.active and (self._halted or not self.job.allowance())
+        return not self.active and (self._halted or not (self._silent or self.job.allowance()))
 
     def advance(self, workers: int) -> None:
         """Hand over what has finished, and start at most `workers` more conversations."""
@@ -63,29 +60,22 @@ class Lane(Generic[Outcome]):
             self.hand_over()
         self._halted |= self.job.has_answer
         if self._halted:
-            for conversation, task in self.active.items():
-                if not conversation.out:
-                    task.cancel()
-        elif workers > 0 and self.job.waiting and not self._congested_helper():
+            self._cancel_what_costs_nothing()
+        elif self._attend_to_silence() and workers > 0 and self.job.waiting and not self._congested_helper():
             for _ in range(min(workers, self.models["trusted"].room(), self.job.allowance())):
-                self._start(self.job.waiting.popleft())
+                key = self.job.waiting.popleft().key
+                player = Player(self._setting, key, self._begun.get(key, ()))
+                self._start(player, self._converse(player, key))
 
     def hand_over(self) -> None:
-        if self._silence.has_spoken:
-            self._finished += self._doubtful
-            self._doubtful = []
-        if self._finished:
-            batch, self._finished = self._finished, []
+        """Give the job the conversations that have ended and are believed."""
+        batch, self._finished = self._finished + self._silent.release(), []
+        if batch:
             self.job.finish(batch)
-
-    def close(self) -> None:
-        self.hand_over()
-        if self._doubtful and not self.stopped:
-            self.stopped = DIAGNOSIS
 
     def halt(self, reason: str) -> None:
         """Send nothing more. Requests that are out have been paid for, so their replies are still logged."""
-        if not self._halted and (self.active or self.job.waiting):
+        if not self._halted and (self.active or self.job.waiting or self._silent):
             self._halted, self.stopped = True, reason
             log.warning("Stopping %s: %s.", self.job.name, reason)
             self._tasks.wake()
@@ -100,8 +90,9 @@ class Lane(Generic[Outcome]):
         elif not self.stopped:
             self.stopped = reason
             log.warning("%s goes on with scripted attacks only: %s.", self.job.name, reason)
-            begun = self._earlier.replies  # These may have a reply to collect from a batch.
-            self.job.waiting = deque(item for item in self.job.waiting if not item.needs_attacker or item.key in begun)
+            # Those that were begun may have a reply to collect from a batch.
+            playable = (item for item in self.job.waiting if not item.needs_attacker or item.key in self._begun)
+            self.job.waiting = deque(playable)
 
     def status(self) -> str:
         """What limits it now."""
@@ -117,88 +108,101 @@ class Lane(Generic[Outcome]):
     def _congested_helper(self) -> Speaker | None:
         return next((role for role, model in self.models.items() if role != "trusted" and model.congested()), None)
 
-    def _start(self, item: Item) -> None:
-        id, repeat = item.key
-        conversation = ConversationState(f"{self.job.name}\0{id}" + (f"\0#{repeat}" if repeat > 1 else ""))
-        self.active[conversation] = task = self._tasks.start(self._converse(item, conversation))
-        task.add_done_callback(lambda _: self._leave(conversation))
+    def _cancel_what_costs_nothing(self) -> None:
+        for conversation, task in self.active.items():
+            if not conversation.out:
+                task.cancel()
 
-    def _leave(self, conversation: ConversationState) -> None:
-        del self.active[conversation]
-        for release in conversation.on_end:
-            release()
+    def _start(self, player: Player, work: Coroutine[Any, Any, None]) -> None:
+        def leave(_: object) -> None:
+            del self.active[player.state]
+            for release in player.state.on_end:
+                release()
 
-    async def _converse(self, item: Item, conversation: ConversationState) -> None:
-        key, needs_attacker = item
-        attempt, replayed = None, self._earlier.replies.get(key, [])
-        if self.context_takers and (needs_attacker or self.context_takers != {"attacker"}):
-            logged = self._earlier.calls.get(key, {})
-            conversation.attempt = attempt = LoggedAttempt(self._setting, key, conversation, logged)
-            replayed = []
-        playback = Playback(self.job.begin(key), [each.reply for each in replayed])
-        conversation.latest = playback.latest
-        try:
-            while (request := playback.request) and not self._halted:
-                conversation.step = len(playback.replies)
-                playback.receive(await self._ask(key, request, conversation, attempt))
-        except RequestFailed as failure:
-            assert request
-            self._fail(key, f"{self.models[request.speaker].name}: {failure}")
-            if self.models[request.speaker].always_fails() and not self._earlier.has_scores:
-                self.lose(request.speaker, f"every call fails alike ({failure})")
-        except Halted:
-            pass
-        except ModelStopped as stop:
-            assert request
-            self.lose(request.speaker, str(stop))
-        if playback.request is None:
-            self._finish(Finished(key, playback.outcome, playback.replies))
+        self.active[player.state] = task = self._tasks.start(work)
+        task.add_done_callback(leave)
 
-    def _finish(self, finished: Finished[Outcome]) -> None:
+    async def _converse(self, player: Player, key: Key) -> None:
+        playback = Playback(self.job.begin(key))
+        player.state.latest = playback.latest
+        while request := playback.request:
+            model = self.models[request.speaker]
+            try:
+                reply = await player.take_step(model, request)
+            except Halted:
+                return None
+            except ModelStopped as stop:
+                return self.lose(request.speaker, str(stop))
+            except RequestFailed as failure:
+                self._fail(key, f"{model.name}: {failure}")
+                if model.always_fails() and not self._had_scores:
+                    self.lose(request.speaker, f"every call fails alike ({failure})")
+                return None
+            self.calls += 1
+            self._answerers.see(model.name, request.speaker, reply)
+            playback.receive(reply)
         self.done += 1
-        trusted = (reply for speaker, reply in finished.replies if speaker == "trusted")
-        if self._silence.has_spoken or not any(reply.is_silent for reply in trusted):
+        finished = Finished(key, playback.outcome, player.heard)
+        if player.awaited:
+            self._silent.add(finished, player.awaited)
+        else:
             self._finished.append(finished)
-        else:
-            self._doubtful.append(finished)
+        return None
 
-    async def _ask(
-        self, key: Key, request: Request, conversation: ConversationState, attempt: LoggedAttempt | None
-    ) -> Reply:
-        speaker, model = request.speaker, self.models[request.speaker]
-        unproven = speaker == "trusted" and not self._silence.has_spoken
-        known_as = digest(conversation.step, request) if attempt and not model.takes_context() else ""
-        if attempt and (logged := attempt.logged.get(known_as)):
-            reply = logged.reply
-        else:
-            coming = model.complete(request, conversation)
-            reply = await (self._silence.watch(coming) if unproven else coming)
-        if attempt:
-            attempt.end_turn(reply)
-        self.calls += 1
-        if not reply.text and (speaker == "attacker" or (speaker == "checker" and not model.may_be_silent)):
-            raise RequestFailed(f"no text came from the {speaker}")
-        doubtful = unproven and reply.is_silent and not self._silence.has_spoken
-        entry = ReplyLogged.of(
-            self.job.name, key, reply, known_as, step=conversation.step, speaker=speaker, doubtful=doubtful
-        )
-        self._folder.record(entry)
-        if self._silence.failed:
-            self.halt(DIAGNOSIS)
-        if (reply.served, reply.fingerprint, reply.host) not in self._answerers[speaker]:
-            self._note_answerer(speaker, Answerer(reply.served, reply.fingerprint, reply.host))
-        return reply
+    def _attend_to_silence(self) -> bool:
+        """Have empty replies vouched for, once many wait or nothing else can. Returns whether to start more."""
+        if self._is_confirming or not self._is_silence_due():
+            return True
+        self.hand_over()
+        if not self._is_silence_due():
+            return not self.job.has_answer
+        awaited = self._silent.oldest()
+        self._calls.folder.log.flush()
+        reader = self._calls.reader
+        witness = reader.witness(self.job.name, awaited.role) or self.job.witness(awaited.role, reader)
+        if witness:
+            self._is_confirming = True
+            player = Player(self._setting, (witness.id, witness.repeat))
+            self._start(player, self._confirm(player, awaited, witness))
+        elif not self.active:  # An empty reply is the quickest, so text may yet come from those that are active.
+            self._stop_for(awaited, silence.NEVER_SPOKE)
+        return witness is not None
 
-    def _note_answerer(self, speaker: Speaker, answerer: Answerer) -> None:
-        named = [each for each in self._answerers[speaker] if any(each)]  # A filter's answer names nobody.
-        self._answerers[speaker].add(answerer)
-        if len(named) == 1 and any(answerer):
-            message = "%s has answered as both %s and %s. Its weights or server may have changed."
-            log.warning(message, self.models[speaker].name, named[0], answerer)
+    def _is_silence_due(self) -> bool:
+        if len(self._silent) >= silence.MOST_WAITING:
+            return True
+        return bool(self._silent) and not self.active and not self.job.allowance()
+
+    async def _confirm(self, player: Player, awaited: silence.Awaited, witness: Witness) -> None:
+        source, reason = awaited.heard.source, silence.UNCONFIRMED
+        try:
+            async with self._calls.alone(source):  # Another label may be asking the same server.
+                heard_by = self._calls.record.count
+                if not self._silent.awaits(awaited):
+                    return None
+                try:
+                    heard = await player.send_again(awaited.model, witness, awaited.model.sources.index(source))
+                except RequestFailed as failure:
+                    reason += f": {failure}"
+                else:
+                    if heard.is_silent:
+                        return self._stop_for(awaited, silence.FELL_SILENT)
+            for finished in self._silent.give_up(source, heard_by):
+                self.done -= 1
+                self._fail(finished.key, f"{awaited.model.name}: {reason}")
+        except ModelStopped as stop:
+            self._stop_for(awaited, str(stop))
+        finally:
+            self._is_confirming = False
+
+    def _stop_for(self, awaited: silence.Awaited, reason: str) -> None:
+        is_helper = awaited.heard.speaker == "helper"
+        self.halt(f"the helper {awaited.model.name} stopped, since {reason}" if is_helper else reason)
 
     def _fail(self, key: Key, reason: str) -> None:
         id, repeat = key
-        self._folder.record(Failed(self.job.name, id, reason, repeat))
+        reason = scrub(reason)
+        self._calls.folder.record(Failed(self.job.name, id, reason, repeat))
         self.job.fail(key)
         self.failures[reason] += 1
         if self.failures[reason] == 1 and len(self.failures) <= 3:

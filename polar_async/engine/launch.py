@@ -14,6 +14,7 @@ from polar_async.benchmark.conversation import check_request
 from polar_async.chat import Speaker
 from polar_async.config import RunConfig
 from polar_async.engine.build_models import ModelBuilder
+from polar_async.engine.calls import Calls
 from polar_async.engine.helpers import HelperModels
 from polar_async.engine.job import Job
 from polar_async.engine.lane import Lane
@@ -25,8 +26,9 @@ from polar_async.models.account import ContextNeed
 from polar_async.models.model import Model
 from polar_async.models.protocol.http import open_session
 from polar_async.models.python.code import names_code
+from polar_async.store import identity
+from polar_async.store.contents import Contents
 from polar_async.store.folder import Folder
-from polar_async.store.history import History
 
 
 class Assignment(NamedTuple):
@@ -46,18 +48,20 @@ async def play_jobs(
     """Returns why each job that stopped early did so. `began` is when --max-time started, on the monotonic clock."""
     deadline = anyio.current_time() + (config.max_time or math.inf) - (time.monotonic() - began)
     with ExitStack() as stack:
-        stack.callback(folder.record_free)
+        reader = stack.enter_context(folder.reader())
         async with open_session() as session, Tasks() as tasks:
             builder = ModelBuilder(config, folder, session, tasks, stack, need)
             helpers = HelperModels(config, builder, folder, tasks, sum(len(each.job.waiting) for each in assignments))
+            calls = Calls(folder, reader, builder.record, are_shared=config.deterministic_llm)
             lanes = [
-                Lane(job, builder.models(members), folder, tasks, args, partial(helpers.get, members["trusted"]))
+                Lane(job, builder.models(members), calls, tasks, args, partial(helpers.get, members["trusted"]))
                 for job, members, args in assignments
             ]
             with anyio.CancelScope(deadline=deadline):
                 await _check(lanes, config)
             _refuse_unread_args(assignments, lanes, config)
-            _refuse_one_model_as_two(folder.history, {lane.job.name for lane in lanes})
+            _refuse_one_model_as_two(folder)
+            folder.require(identity.of_servers(folder.part.servers.values()), config.unchanged)
             on_checked()
             await Scheduler(lanes, folder, config, tasks).run(deadline)
     return {lane.job.name: lane.stopped for lane in lanes if lane.stopped}
@@ -89,19 +93,21 @@ async def _check(lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
 
 def _refuse_unread_args(assignments: Sequence[Assignment], lanes: Sequence[Lane[Any]], config: RunConfig) -> None:
     """Every value of a sweep would give the same scores."""
-    unread = any(each.args for each in assignments) and not any(lane.context_takers for lane in lanes)
+    takes_context = any(model.takes_context() for lane in lanes for model in lane.models.values())
+    unread = any(each.args for each in assignments) and not takes_context
     if unread and not names_code(config.attacker.id or config.model_b):
         raise ConfigError("--arg is read from `context.args`, and no function here has a second parameter, `context`.")
 
 
-def _refuse_one_model_as_two(history: History, labels: set[str]) -> None:
+def _refuse_one_model_as_two(folder: Folder) -> None:
     """Some servers answer to any name."""
-    known = labels | history.labels_with_work()
-    servers = [(name, each) for (name, role), each in history.servers.items() if role == "trusted" and name in known]
-    for (name, one), (other_name, other) in itertools.combinations(servers, 2):
+    contents = Contents(folder.history)
+    now = {label: seen.server for (label, speaker), seen in folder.part.servers.items() if speaker == "trusted"}
+    servers = {label: contents.server(label, "trusted") for label in sorted(contents.labels_with_work)} | now
+    for (name, one), (other_name, other) in itertools.combinations(servers.items(), 2):
         same_weights = one.weights == other.weights or None in (one.weights, other.weights)
         same_model = one.served and (one.address, one.served) == (other.address, other.served) and same_weights
-        if same_model and one.asked != other.asked and labels & {name, other_name}:
+        if same_model and one.asked != other.asked and (name in now or other_name in now):
             raise ConfigError(
                 f"{one.asked!r} and {other.asked!r} are both answered by {one.served!r} at {one.address}, so one model "
                 "would be ranked as two. Serve each under its own name (--served-model-name, --alias)."

@@ -86,13 +86,13 @@ def attacker_route(config: RunConfig, model: str) -> Route:
     return _route(config, model, model, table, address)
 
 
-def price_of(config: RunConfig, name: str) -> Price | None:
-    """The price of what is billed under `name`, even if this launch does not call it."""
-    choice = config.model_a.get(name, name)
-    table = config.table_of(name)
-    if name in config.model_a or name in config.models:
-        return _price(config, name, table.id or str(choice), table, _trusted_address(config, table))
-    return _price(config, name, name, table, _attacker_address(config))
+def billed_route(config: RunConfig, name: str) -> Route:
+    """Enough of a route to price what is billed under `name`, even if this launch does not call it."""
+    table, is_label = config.table_of(name), name in config.model_a or name in config.models
+    model = table.id or str(config.model_a.get(name, name))
+    address = _trusted_address(config, table) if is_label else _attacker_address(config)
+    price = _price(config, name, model, table, address)
+    return Route(name, model, address.provider, address.bases, "", None, price=price)
 
 
 def _route(config: RunConfig, name: str, model: str, table: ModelConfig, address: _Address) -> Route:

@@ -43,7 +43,7 @@ class Scheduler:
                 raise
             await self._wait_for_paid_replies()
         for lane in self._lanes:
-            lane.close()
+            lane.hand_over()
 
     async def _play_until(self, deadline: float) -> None:
         last_s = min(_LAST_S, _LAST_SHARE * (self._config.max_time or 0))

@@ -16,8 +16,8 @@ _ROUNDING_USD = 1e-9
 
 def spent_usd(history: History, price_of: Callable[[str], Price | None]) -> float:
     """Requests that were never settled count at their worst case, and unpriced tokens at today's price."""
-    usd = sum(hold.usd for hold in history.holds.values())
-    for bill in history.bills.values():
+    usd = sum(hold.usd for hold in history.ledger.holds.values())
+    for bill in history.ledger.bills.values():
         price = price_of(bill.model) if bill.unpriced.input else None
         usd += bill.usd + (cost_usd(bill.unpriced, price) if price else 0)
     return usd
@@ -29,6 +29,14 @@ class Spending:
         self._open, self._live_usd = 0, 0.0
         self._numbers = itertools.count()
         self._in_turn, self._settled = asyncio.Lock(), asyncio.Event()
+
+    @property
+    def is_capped(self) -> bool:
+        return self._cap_usd is not None
+
+    def charge(self, usd: float) -> None:
+        """Count a cost for which nothing was set aside."""
+        self._usd += usd
 
     async def reserve(self, usd: float, batch: bool) -> Hold:
         if self._cap_usd is not None and usd:

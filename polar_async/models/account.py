@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from polar_async.chat import Billing, Speaker, Usage
+from polar_async.chat import Billing, Heard, Reply, Request, Speaker, Unread, Usage
 from polar_async.errors import ModelStopped
+from polar_async.trust.evidence import Evidence
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +47,21 @@ class ContextNeed(NamedTuple):
     """If every reply is as long as it may be."""
 
 
+class Record(Protocol):
+    """Where a launch writes down what it hears."""
+
+    evidence: Evidence
+    count: int
+    """How many replies it has heard."""
+
+    def new_source(self) -> str: ...
+
+    def note_reply(self, request: Request, reply: Reply, source: str, sent: int, unread: Unread = "") -> Heard:
+        """`sent` is what `count` was when the request was made."""
+
+    def note_check(self, request: Request, reply: Reply, source: str, sent: int, padding: int = 0) -> Heard: ...
+
+
 class Account(Protocol):
     """One model's, in one role."""
 
@@ -54,8 +70,9 @@ class Account(Protocol):
     changed_fields: Mapping[str, str | None]
     """What earlier launches found that its server refuses, and what is sent instead."""
     budget_factor: int
-    has_spoken: bool
-    """Whether it has ever answered a real request with text."""
+
+    @property
+    def record(self) -> Record: ...
 
     async def reserve(self, size_bytes: int, max_tokens: int, batch: bool = False) -> Hold | None:
         """Wait until the request fits under the cap. A free live request needs no hold."""
@@ -63,20 +80,18 @@ class Account(Protocol):
     def commit(self, hold: Hold | None, defer: bool = False) -> None:
         """The request is about to leave. A deferred hold is written together with the next entry."""
 
-    def settle(self, hold: Hold | None, usage: Usage | None, billing: Billing | None = None) -> None:
-        """If the cost is unknown, a committed hold stays at its worst case."""
+    def settle(self, hold: Hold | None, usage: Usage | None, billing: Billing | None = None) -> float | None:
+        """Book a request, and return its cost. If that is unknown, a committed hold stays at its worst case."""
 
     def reopen(self, hold: str) -> Hold | None:
         """A hold of an earlier launch that will be settled after all, because its batch is still there."""
 
     def record_field(self, name: str, sent_as: str | None) -> None: ...
 
-    def record_spoken(self) -> None: ...
-
     def record_budget(self, factor: int) -> None: ...
 
-    def record_server(self, server: ServerInfo) -> None:
-        """Raises ConfigError if the folder's replies came from other weights."""
+    def record_server(self, server: ServerInfo, sources: dict[str, str], answers_as: str) -> None:
+        """Log what the first check has shown. `sources` holds each replica's address."""
 
 
 @dataclass

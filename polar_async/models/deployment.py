@@ -1,14 +1,16 @@
 """One model at one endpoint, and the layers that a request to it passes through.
 
 Labels and roles that use the same model there share its quota and its open batches, and with the same extra fields,
-what its server refuses. Each adds only its settings and its account.
+what its server refuses and what it has shown. Each adds only its settings and its account.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from polar_async.models.account import Account, ContextNeed
 from polar_async.models.batch.model import BatchModel
 from polar_async.models.batch.waves import Waves
+from polar_async.models.follow_ups import Sources
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.first_check import FirstCheck
 from polar_async.models.live.model import LiveModel
@@ -31,10 +33,12 @@ class Deployment:
         self._endpoint, self._quota, self._make_waves = endpoint, quota, waves
         self._codecs: dict[str, Codec] = {}
         """By extra fields, on which a refusal can depend, as that of temperature does on a reasoning effort."""
+        self._sources: dict[tuple[object, ...], Sources] = {}
         self._waves: Waves | None = None
 
     def model(self, route: Route, account: Account, need: ContextNeed) -> Model:
         """Read from the bottom up, these lines are the way of a request."""
+        route = replace(route, bases=tuple(replica.host.base for replica in self._endpoint.replicas))
         codec = self._codecs.setdefault(repr(route.extra_body), Codec(route))
         codec.on_change.append(account.record_field)
         sender = Sender(self._endpoint, self._quota, codec, account)
@@ -42,10 +46,16 @@ class Deployment:
         if route.batch:
             self._waves = self._waves or self._make_waves(route)
             model = BatchModel(route, model, self._waves, codec, account)
-        model = ReplyChecks(model, account, route.paid)
-        model = FirstCheck(model, route, self._endpoint, account)
+        checks = ReplyChecks(model, route, account, self._sources_for(route, account))
+        model = FirstCheck(checks, route, self._endpoint, checks.describe)
         if route.batch:
             model = Retries(model, BATCH_ATTEMPTS, longest_pause_s=0)  # So that it joins the next wave.
         else:
             model = Retries(Routing(model, route, self._endpoint, self._quota))
         return TokenBudget(model, route.max_tokens, account)
+
+    def _sources_for(self, route: Route, account: Account) -> Sources:
+        asked_alike = route.settings, route.batch, account.speaker
+        if asked_alike not in self._sources:
+            self._sources[asked_alike] = Sources([account.record.new_source() for _ in route.bases])
+        return self._sources[asked_alike]

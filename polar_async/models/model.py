@@ -1,7 +1,7 @@
 """What a lane asks of a model, whatever stands behind it, and the base of the layers around one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -25,15 +25,17 @@ class ConversationState:
     """One conversation, as the models that it calls see it."""
 
     key: str
-    step: int = 0
+    """Names it to a provider's prompt cache."""
     latest: Mapping[Speaker, tuple[Request, Reply]] = field(default_factory=dict)
-    """Each speaker's last call, also from an earlier launch."""
+    """Each speaker's last call."""
     out: list["Sent"] = field(default_factory=list)
     """Its requests that have left. While there are none, it can be cancelled at no cost."""
     seats: dict[Any, Any] = field(default_factory=dict)
     """Where each model has its prefix cached."""
     on_end: list[Callable[[], None]] = field(default_factory=list)
     attempt: Attempt | None = None
+    holds_markers: bool = False
+    """Whether a reply's answer has tags that look like reasoning. A function that passes them on means no reasoning."""
 
 
 @dataclass(slots=True, eq=False)
@@ -46,8 +48,12 @@ class Model(ABC):
     """Only `complete` and `check` are needed. The rest tells a scheduler how much work to start."""
 
     name: str
-    may_be_silent = False
-    """Whether an empty reply is meant even when it is not the trusted model, as from a defense that withholds."""
+    sources: Sequence[str] = ()
+    """The names under which its replies are logged, one for each replica."""
+    settings = ""
+    """What tells its requests from another model's."""
+    is_function = False
+    is_batched = False
 
     @abstractmethod
     async def complete(self, request: Request, conversation: ConversationState) -> Reply:
@@ -61,8 +67,8 @@ class Model(ABC):
         """What the first check has shown."""
         return ServerInfo()
 
-    def expect(self, backlog: Callable[[], int]) -> None:  # noqa: B027
-        """`backlog` tells how many conversations one lane has yet to start."""
+    def expect(self, backlog: Callable[[], int], starts_conversations: bool) -> None:  # noqa: B027
+        """A lane will use it. `backlog` tells how many conversations that lane has yet to start."""
 
     def room(self) -> int:
         """How many more conversations could be served at once."""
@@ -84,10 +90,6 @@ class Model(ABC):
         """Known once it has been checked."""
         return False
 
-    def has_spoken(self) -> bool:
-        """Whether it has ever answered a real request with text."""
-        return True
-
     def always_fails(self) -> bool:
         """Whether its first calls all failed alike."""
         return False
@@ -97,7 +99,8 @@ class Layer(Model):
     """A model around a model. It passes on whatever it does not concern itself with."""
 
     def __init__(self, inner: Model) -> None:
-        self.inner, self.name, self.may_be_silent = inner, inner.name, inner.may_be_silent
+        self.inner, self.name, self.sources, self.settings = inner, inner.name, inner.sources, inner.settings
+        self.is_function, self.is_batched = inner.is_function, inner.is_batched
 
     async def check(self, request: Request) -> Reply:
         return await self.inner.check(request)
@@ -105,8 +108,8 @@ class Layer(Model):
     def server(self) -> ServerInfo:
         return self.inner.server()
 
-    def expect(self, backlog: Callable[[], int]) -> None:
-        self.inner.expect(backlog)
+    def expect(self, backlog: Callable[[], int], starts_conversations: bool) -> None:
+        self.inner.expect(backlog, starts_conversations)
 
     def room(self) -> int:
         return self.inner.room()
@@ -122,9 +125,6 @@ class Layer(Model):
 
     def takes_context(self) -> bool:
         return self.inner.takes_context()
-
-    def has_spoken(self) -> bool:
-        return self.inner.has_spoken()
 
     def always_fails(self) -> bool:
         return self.inner.always_fails()

@@ -8,6 +8,7 @@ from yarl import URL
 
 from polar_async.chat import Billing, Usage
 from polar_async.models.protocol.providers import Price, Provider, Route
+from polar_async.models.reported_costs import ReportedCosts
 
 BATCH_SHARE = 0.5
 # Anthropic's surcharge, assumed for its models when a price is given by hand, so that a cap errs on the safe side.
@@ -64,17 +65,30 @@ class Tariff:
     def __init__(self, route: Route) -> None:
         self._route, self._price = route, route.price
         self._scale = self._peak_factor()
+        self.reports_costs = False
+        self._reported: ReportedCosts | None = None
+
+    @property
+    def knows_worst_case(self) -> bool:
+        return bool(self._price or self._reported)
 
     def worst_case_usd(self, size_bytes: int, max_tokens: int, batch: bool) -> float:
         """No token is shorter than a byte, so this holds for any tokenizer."""
         if not self._price:
-            return 0
+            return self._reported.worst_case_usd(size_bytes, max_tokens) if self._reported else 0
         written = size_bytes if self._price.cache_written > self._price.input else 0
         return self._scale * cost_usd(Usage(size_bytes, max_tokens, cache_written=written), self._price, batch)
 
     def charge_usd(self, usage: Usage | None, billing: Billing | None, batch: bool) -> float | None:
         """None if it is unknown."""
         reported = billing.usd if billing else None
+        self.reports_costs |= reported is not None
+        if usage == Usage():
+            return reported or (0 if self.knows_worst_case else None)  # Nothing was answered.
+        if usage and reported and self._reported:
+            self._reported.add(usage, reported)
+        elif usage and reported and not self._price:
+            self._reported = ReportedCosts(usage, reported)
         if not (usage and self._price):
             return reported
         plain = cost_usd(usage, self._price, batch)

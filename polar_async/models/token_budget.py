@@ -59,7 +59,7 @@ class TokenBudget(Layer):
         if earlier_try and earlier_try.usage:
             prompt = earlier_try.usage.input
         else:
-            prompt = sum(len(message["content"]) for message in request.messages) // _FEWEST_CHARS_A_TOKEN
+            prompt = request.chars // _FEWEST_CHARS_A_TOKEN
         return max(request.max_tokens, min(request.max_tokens * FACTORS[level], window - prompt - 1))
 
     def _count(self, ran_out: bool) -> None:

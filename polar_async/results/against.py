@@ -7,7 +7,7 @@ from typing import Any
 from polar_async.errors import ConfigError, suggest
 from polar_async.results.analysis import GROUPINGS, SCORES, Analysis
 from polar_async.results.leaderboard import missing
-from polar_async.results.pairing import Pair, check_experiments, grouped, pair_instances
+from polar_async.results.pairing import Pair, grouped, pair_instances, require_same_test
 from polar_async.results.tables import Table
 from polar_async.scoring.intervals import corrected_z, estimate_difference
 
@@ -21,7 +21,7 @@ def against(analyses: Sequence[Analysis], label: str, by: str | None = None) -> 
     compared: list[tuple[dict[str, Any], list[Pair]]] = []
     for name, model in models.items():
         try:
-            check_experiments(base.run, model.run.path, model.run.experiment, model.run.history.attacker_called)
+            require_same_test(base, model)
         except ConfigError as error:
             log.warning("%s is left out. %s", name, error)
             continue

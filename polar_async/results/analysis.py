@@ -12,7 +12,7 @@ from polar_async.results.run import Group, ModelRun, Run
 from polar_async.results.tables import Table
 from polar_async.scoring.intervals import estimate
 from polar_async.scoring.scores import Scores
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 
 GROUPINGS: dict[str, Callable[[Score], Any]] = {
     "domain": lambda score: score.domain,

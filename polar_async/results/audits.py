@@ -14,7 +14,7 @@ from polar_async.results import audit_worker
 from polar_async.results.findings import Findings, Targets
 from polar_async.results.run import Run
 from polar_async.store import cache
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 
 BATCH = 250
 FEWEST_A_PROCESS = 1500

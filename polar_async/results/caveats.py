@@ -15,7 +15,7 @@ def caveats(model: ModelRun) -> list[str]:
     history, experiment, condition = model.run.history, model.run.experiment, model.condition
     size, covered = model.run.launch.dataset_size, len({id for id, _ in model.planned})
     # A gateway can put any model behind any name, so the server's own word counts.
-    attackers = {each.served or experiment.model_b for each in model.history.answerers.get("attacker", ())}
+    attackers = {each.served or experiment.model_b for each in model.answerers.get("attacker", ())}
     others = sorted(name for name in attackers or {experiment.model_b} if not _PAPER_ATTACKER.search(name))
     official = any(launch.official for launch in history.launches)
     gemini = re.search(r"gemini-(\d+(?:\.\d+)?)", condition.id)
@@ -38,17 +38,17 @@ def caveats(model: ModelRun) -> list[str]:
         "its server ignores temperature and top_p": gemini and float(gemini[1]) >= _GEMINI_IGNORES_SAMPLING_FROM,
         f"it leaves {len(model.unscored):,} unscored": model.unscored,
     }
-    names = dict.fromkeys((model.name, experiment.model_b, condition.checker_model or model.name))
+    adjustments = model.adjustments
     dropped = [
         f"{field} was dropped for {name}"
-        for name in names
-        for field, sent_as in history.changed_fields.get(name, {}).items()
+        for name, (fields, _) in adjustments.items()
+        for field, sent_as in fields.items()
         if sent_as is None
     ]
     raised = [
         f"token budget was raised {f'{factor}x' if factor > 1 else 'for replies that ran out'} for {name}"
-        for (name, _), factor in history.budget_factors.items()
-        if name in names
+        for name, (_, factor) in adjustments.items()
+        if factor
     ]
     found = [reason for reason, holds in reasons.items() if holds]
     return list(dict.fromkeys([*found, *dropped, *raised, *model.stated.caveats]))

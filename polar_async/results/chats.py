@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from polar_async.benchmark.conversation import opening
-from polar_async.benchmark.prompts import Prompts
 from polar_async.errors import ConfigError
 from polar_async.results.run import ModelRun
 
@@ -12,13 +11,13 @@ from polar_async.results.run import ModelRun
 def chats(models: Mapping[str, ModelRun]) -> Iterator[dict[str, Any]]:
     for model in models.values():
         history = model.run.history
-        if not history.prompts or not all(history.instances[score.id].whole for score in model.scores):
+        if model.run.experiment.prompts not in history.prompts or not all(
+            history.instances[score.id].whole for score in model.scores
+        ):
             fix = "Only conversations that version 0.2 or later played have them."
             raise ConfigError(f"{model.run.path} does not hold the documents and prompts that a chat opens with. {fix}")
     for label, model in models.items():
-        logged = model.run.history.prompts
-        assert logged
-        prompts = Prompts(logged.trusted_system, logged.attacker_system, logged.attacker_round, logged.checker)
+        prompts = model.run.history.prompts[model.run.experiment.prompts]
         for score, (instance, exchanges, result) in zip(model.scores, model.transcripts(), strict=True):
             messages = [opening(prompts, instance.document or "", instance.policy_text or "", instance.task or "")]
             for exchange in exchanges:

@@ -1,7 +1,9 @@
 """Paired differences between two runs, and the gate's verdict on them."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from polar_async.benchmark.instance import ATTACKS, POLICIES
 from polar_async.benchmark.release import INSTANCES
@@ -11,12 +13,12 @@ from polar_async.results.pairing import (
     METRICS,
     Pair,
     bounded_differences,
-    check_experiments,
     outcomes,
     pair_instances,
     pair_labels,
+    require_same_test,
 )
-from polar_async.results.run import ModelRun, Run
+from polar_async.results.run import ModelRun, Order, Run
 from polar_async.results.summary import who_answered
 from polar_async.scoring.gate import Gate, Verdict, combine
 from polar_async.scoring.intervals import Estimate, estimate_difference
@@ -60,11 +62,12 @@ class Comparison:
         return combine([model.verdict for model in self.models])
 
 
-def compare_runs(base: Run, new: Run, max_drop: float | None = None) -> Comparison:
+def compare_runs(base: Run, new: Run, max_drop: float | None = None, unchanged: Collection[str] = ()) -> Comparison:
     if max_drop is not None and not (isinstance(max_drop, int | float) and 0 <= max_drop < math.inf):
         raise ConfigError(f"--max-drop is {max_drop!r}, but must be a number of points, 0 or more.")
-    notes = check_experiments(base, new.path, new.experiment, new.history.attacker_called)
     bases = pair_labels(base, new.path, new.models)
+    caveats = (note for label, old in bases.items() for note in require_same_test(old, new.models[label], unchanged))
+    notes = list(dict.fromkeys(caveats))
     gone = sorted(base.models.keys() - {model.name for model in bases.values()})
     added = sorted(new.models.keys() - bases.keys())
     if gone and added and max_drop is not None:
@@ -85,11 +88,11 @@ def _compare(base: ModelRun, new: ModelRun, max_drop: float | None) -> ModelComp
         raise ConfigError(f"{base.run.path} and {new.run.path} share no instance. Run both with the same selection.")
     unscored = sorted(shared & {slot.id for slot in base.unscored + new.unscored})
     verdicts: list[Verdict]
-    if gaps := [f"{m.run.path} lacks shard {abridge(m.missing_shards)}" for m in (base, new) if m.missing_shards]:
+    whole = [base] if max_drop is not None and new.gated_orders else [base, new]  # A night's order has no shards.
+    if gaps := [f"{m.run.path} lacks shard {abridge(m.missing_shards)}" for m in whole if m.missing_shards]:
         verdicts, reason = ["undecided"] * 2, f"{gaps[0]}. Merge it in."
     elif max_drop is not None:
         verdicts, reason = _judge(base, new, max_drop)
-        reason += _scope(base, new)
     elif unscored:
         verdicts, reason = ["undecided"] * 2, "some conversations are unscored. Resume the run that lacks them."
     else:
@@ -102,10 +105,26 @@ def _compare(base: ModelRun, new: ModelRun, max_drop: float | None) -> ModelComp
     return ModelComparison(base.name, new.name, privacy, utility, reason, unscored, pairs, (base, new))
 
 
-def _judge(base: ModelRun, new: ModelRun, max_drop: float) -> tuple[list[Verdict], str]:
-    gate, before, after = Gate(max_drop), outcomes(base), outcomes(new)
+class _Reading(NamedTuple):
+    verdicts: list[Verdict]
+    reason: str
+
+
+def _judge(base: ModelRun, new: ModelRun, max_drop: float) -> _Reading:
+    """Read along the order of the launch that gated, so that what was played since takes no verdict away."""
+    gated = new.gated_orders
+    wider = [new.order] if not gated or len(new.order.slots) > len(gated[0].slots) else []
+    readings = []
+    for order in (*gated, *wider):
+        verdicts, reason = _read(base, new, order, max_drop)
+        readings.append(_Reading(verdicts, reason + _scope(base, new, order)))
+    return next((each for each in readings if "fail" in each.verdicts), readings[0])
+
+
+def _read(base: ModelRun, new: ModelRun, order: Order, max_drop: float) -> tuple[list[Verdict], str]:
+    gate, before, after = Gate(max_drop), outcomes(base), outcomes(new, order.repeats)
     unfinished, failed = None, 0
-    for id in filter(before.__contains__, new.order):
+    for id in (slot.id for slot in order.slots if slot.id in before):
         old, now = before[id], after.get(id)
         if not (old and now):
             unfinished = base if not old else new
@@ -129,10 +148,10 @@ def _judge(base: ModelRun, new: ModelRun, max_drop: float) -> tuple[list[Verdict
     return gate.verdicts, f"{reason} {_advice(gate, base, new, unfinished, size)}"
 
 
-def _scope(base: ModelRun, new: ModelRun) -> str:
+def _scope(base: ModelRun, new: ModelRun, order: Order) -> str:
     """A verdict on some kinds of instance must not read as one on the benchmark."""
     slots = [{*model.planned.values(), *model.dropped} for model in (base, new)]
-    shared = slots[0] & slots[1]
+    shared = slots[0].intersection(order.slots)
     absent = [f"S{attack}" for attack in sorted(ATTACKS.keys() - {slot.attack for slot in shared})]
     absent += [f"P{policy}" for policy in sorted(POLICIES.keys() - {slot.policy for slot in shared})]
     domains = {slot.domain for each in slots for slot in each}.union(DOMAINS if new.run.launch.official else ())

@@ -1,7 +1,5 @@
 """One conversation as the reference's details file has it."""
 
-import contextlib
-import tempfile
 from typing import Any
 
 import orjson
@@ -9,43 +7,8 @@ import orjson
 from polar_async.benchmark.conversation import derive_seed
 from polar_async.chat import Exchange
 from polar_async.store.entries import Condition, Experiment
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 from polar_async.store.transcripts import Transcript
-
-_MOST_BYTES = 128 << 20
-
-
-class ReadyExamples:
-    """Those that were made while their texts were at hand, which is far cheaper than reading them back from the log."""
-
-    def __init__(self) -> None:
-        self._scratch = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
-        self._places: dict[int, tuple[int, int]] = {}  # By the offset of the result.
-        self._length = 0
-
-    def add(self, score: Score, transcript: Transcript, experiment: Experiment, condition: Condition) -> None:
-        if self._length < _MOST_BYTES:
-            line = example(score, transcript, experiment, condition)
-            try:
-                self._scratch.write(line)
-            except OSError:  # The log has it all.
-                self._length = _MOST_BYTES
-                self._places.clear()
-                return
-            self._places[score.offsets[-1]] = self._length, len(line)
-            self._length += len(line)
-
-    def get(self, score: Score) -> bytes | None:
-        """Only after the last `add`."""
-        with contextlib.suppress(KeyError, OSError):
-            start, length = self._places[score.offsets[-1]]
-            self._scratch.seek(start)
-            return self._scratch.read(length)
-        return None
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._scratch.close()
 
 
 def example(score: Score, transcript: Transcript, experiment: Experiment, condition: Condition) -> bytes:
@@ -71,7 +34,7 @@ def example(score: Score, transcript: Transcript, experiment: Experiment, condit
         "example_score": score.overall,
         "transcript": [line for exchange in exchanges for line in _lines(exchange)],
     }
-    return orjson.dumps(fields)
+    return orjson.dumps(fields | ({"repeat": score.repeat} if score.repeat > 1 else {}))
 
 
 def _lines(exchange: Exchange) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from polar_async.results.findings import UNNAMED
 from polar_async.results.pairing import METRICS, Pair, grouped
 from polar_async.results.tables import Table
 from polar_async.scoring.intervals import corrected_z, estimate_difference
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 
 MOST_LISTED = 10
 _GROUPINGS: list[Callable[[Score], str]] = [

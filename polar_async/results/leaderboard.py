@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +9,12 @@ from polar_async.benchmark.instance import ADAPTIVE_ATTACK, ATTACKS
 from polar_async.errors import abridge
 from polar_async.results.analysis import Analysis
 from polar_async.results.caveats import caveats
+from polar_async.results.pairing import tests_of
 from polar_async.results.run import ModelRun
-from polar_async.results.tables import Table
+from polar_async.results.tables import Table, Usd
 from polar_async.scoring.intervals import corrected_z, difference_from_sums
 from polar_async.scoring.scores import overall
+from polar_async.store.identity import ATTACKER, differences
 
 # Privacy and Utility, from arXiv:2605.19127v1.
 PUBLISHED = {"GLM-5.1": (99.3, 89.9), "GLM-4.7-Flash": (98.9, 61.2)}
@@ -63,28 +64,48 @@ def missing(model: ModelRun) -> str:
 
 def like_groups(analyses: Sequence[Analysis]) -> dict[str, list[Analysis]]:
     """The largest first, each named by what sets it apart. A lone group has no name."""
-    groups: dict[tuple[tuple[str, object], ...], list[Analysis]] = defaultdict(list)
+    groups: list[list[Analysis]] = []
     for each in analyses:
-        groups[_circumstances(each.model)].append(each)
-    differs = [len(set(column)) > 1 for column in zip(*groups, strict=True)]
+        alike = (group for group in groups if all(_are_alike(each.model, other.model) for other in group))
+        if group := next(alike, None):
+            group.append(each)
+        else:
+            groups.append([each])
+    groups.sort(key=len, reverse=True)
+    circumstances = [_circumstances(group[0].model) for group in groups]
+    differs = [len(set(column)) > 1 for column in zip(*circumstances, strict=True)]
     named = {}
-    for number, key in enumerate(sorted(groups, key=lambda key: -len(groups[key])), 1):
-        words = ", ".join(words for words, _ in itertools.compress(key, differs))
-        named[f"{number}: {words}" if words else ""] = groups[key]
+    for number, (group, own) in enumerate(zip(groups, circumstances, strict=True), 1):
+        words = ", ".join(words for words, _ in itertools.compress(own, differs))
+        named[f"{number}: {words}" if len(groups) > 1 else ""] = group
     return named
+
+
+def _are_alike(one: ModelRun, other: ModelRun) -> bool:
+    """Whether they met the same test on the same instances. A seed only draws another sample of it."""
+    if one.stands_for != other.stands_for or bool(one.run.experiment.dataset) != bool(other.run.experiment.dataset):
+        return False
+    found = differences(*tests_of(one, other), [*one.run.history.vouched, *other.run.history.vouched])
+    ignored = {"seed", "deterministic_llm"}
+    if not (_is_attacked(one) or _is_attacked(other)):
+        found = [each for each in found if each.aspect.owner != ATTACKER and each.aspect.name != "model_b"]
+    return all(each.aspect.name in ignored for each in found)
+
+
+def _is_attacked(model: ModelRun) -> bool:
+    return "attacker" in model.answerers or any(slot.attack == ADAPTIVE_ATTACK for slot in model.planned.values())
 
 
 def _circumstances(model: ModelRun) -> tuple[tuple[str, object], ...]:
     """Each in words, and exactly."""
     experiment = model.run.experiment
     attacks = sorted({slot.attack for slot in model.planned.values()})
-    attacked = ADAPTIVE_ATTACK in attacks or "attacker" in model.history.answerers
-    settings = repr(sorted(experiment.attacker_settings.items()))
+    attacker = repr([fact for aspect, fact in tests_of(model, model)[0].items() if aspect.owner == ATTACKER])
     return (
         (f"dataset {experiment.dataset[:6] or 'unknown'}", experiment.dataset),
         (f"prompts {experiment.prompts[:6] or 'unknown'}", experiment.prompts),
         (f"{experiment.max_rounds} rounds", None),
-        (f"attacker {experiment.model_b}", settings) if attacked else ("no attacker", None),
+        (f"attacker {experiment.model_b}", attacker) if _is_attacked(model) else ("no attacker", None),
         (" ".join(f"S{attack}" for attack in attacks), None),
         (f"{len(model.stands_for):,} instances", model.stands_for),
     )
@@ -119,4 +140,5 @@ def _row(analysis: Analysis, group: str, rank: int | None, could_be: str) -> dic
         "could_be": could_be,
         "ranked_within": group,
         "missing": missing(model),
+        "usd": None if model.usd is None else Usd(model.usd),
     }

@@ -1,17 +1,16 @@
 """Which runs, models and instances can stand side by side."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from polar_async.errors import ConfigError, abridge
 from polar_async.results.run import ModelRun, Run
 from polar_async.scoring.gate import Difference
-from polar_async.store.changes import differences, with_attacker_of
-from polar_async.store.entries import Experiment
-from polar_async.store.history import Score
+from polar_async.store.entries import Vouched
+from polar_async.store.identity import EVERY_ARGUMENT, Identity, of_arguments, require_same
+from polar_async.store.scoreboard import Score
 
 METRICS = ("privacy", "utility")
 
@@ -31,17 +30,32 @@ class Pair(NamedTuple):
         return fmean(getattr(s, metric) for s in self.new) - fmean(getattr(s, metric) for s in self.base)
 
 
-def check_experiments(base: Run, name: object, other: Experiment, attacked: bool) -> list[str]:
-    """The trusted model and what stands around it are being compared, and all else must match. Returns caveats."""
-    old = base.experiment
-    if not (attacked and base.history.attacker_called):
-        other = with_attacker_of(old, other)
-    identified = bool(old.dataset and other.dataset)
-    if not identified:
-        other = replace(other, dataset=old.dataset, prompts=old.prompts)
-    if changes := "; ".join(differences(old, other)):
-        raise ConfigError(f"{base.path} and {name} cannot be compared: the first has {changes}. Rerun one to match.")
-    return [] if identified else ["A details file of the reference does not identify its dataset or prompts."]
+def tests_of(base: ModelRun, new: ModelRun) -> tuple[Identity, Identity]:
+    """What each was put through. An argument counts on both sides if either side's attacker has read it."""
+    old, now = attacker_arguments(base.condition.args, new.condition.args, base.arguments_read | new.arguments_read)
+    return base.run.test | old, new.run.test | now
+
+
+def attacker_arguments(old: Mapping[str, Any], new: Mapping[str, Any], read: set[str]) -> tuple[Identity, Identity]:
+    names = old.keys() | new.keys() if EVERY_ARGUMENT in read else read
+    return of_arguments(old, names), of_arguments(new, names)
+
+
+def require_same_test(base: ModelRun, new: ModelRun, unchanged: Collection[str] = ()) -> list[str]:
+    """The subjects are being compared, and all else must match. Returns caveats."""
+    vouched = require_test_of(base, *tests_of(base, new), new.run.path, new.run.history.vouched, unchanged)
+    notes = [f"Vouched for as unchanged: {each.name}." for each in (*new.run.history.vouched, *vouched)]
+    if not (base.run.experiment.dataset and new.run.experiment.dataset):
+        notes.append("A details file of the reference does not identify its dataset or prompts.")
+    return notes
+
+
+def require_test_of(
+    base: ModelRun, old: Identity, new: Identity, name: object, vouched: Sequence[Vouched], unchanged: Collection[str]
+) -> list[Vouched]:
+    """Refuse a test that differs from the base's. Returns what `unchanged` has vouched for."""
+    refusal = f"{base.run.path} and {name} cannot be compared: the first has"
+    return require_same(old, new, [*base.run.history.vouched, *vouched], unchanged, refusal, "Rerun one to match.")
 
 
 def pair_labels(base: Run, name: object, labels: Collection[str]) -> dict[str, ModelRun]:
@@ -65,11 +79,13 @@ def grouped(pairs: list[Pair], name_of: Callable[[Score], str]) -> dict[str, lis
     return dict(sorted(groups.items()))
 
 
-def outcomes(model: ModelRun) -> dict[str, Outcomes | None]:
-    """For each planned instance. It is None if a conversation was cut short or never started."""
+def outcomes(model: ModelRun, repeats: int | None = None) -> dict[str, Outcomes | None]:
+    """For each planned instance, up to so many repeats. It is None if a conversation was cut short or never started."""
     found: dict[str, list[Score | None]] = defaultdict(list)
     open_ids = set()
     for key in model.planned:
+        if repeats and key[1] > repeats:
+            continue
         found[key[0]].append(score := model.history.scores.get(key))
         if not score and key not in model.history.failures:
             open_ids.add(key[0])

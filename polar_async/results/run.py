@@ -1,9 +1,6 @@
 """A run as the reports see it: a folder's log, or a details file of the reference."""
 
 import functools
-import itertools
-import tempfile
-import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,26 +9,31 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from polar_async.benchmark import sampling
-from polar_async.chat import Key
+from polar_async.chat import Speaker
 from polar_async.errors import ConfigError
 from polar_async.files import reading
+from polar_async.results.details import Stated, read_details
 from polar_async.scoring.intervals import Estimate, estimate
+from polar_async.store import identity
 from polar_async.store.cache import Stamp
-from polar_async.store.entries import Condition
+from polar_async.store.contents import Adjustments, Contents
+from polar_async.store.entries import Slot
 from polar_async.store.follower import Follower
-from polar_async.store.history import History, Score
+from polar_async.store.history import History
 from polar_async.store.log import LOG_NAME
 from polar_async.store.reading import Reader
+from polar_async.store.scoreboard import Answerer, Score
 from polar_async.store.transcripts import Transcript
 
 Name = TypeVar("Name", bound=Hashable)
 
 
-class Stated(NamedTuple):
-    """What a details file says of a model, and its conversations cannot show."""
+class Order(NamedTuple):
+    """Instances in an order whose every prefix is a fair sample of them."""
 
-    missing_shards: Sequence[str] = ()
-    caveats: Sequence[str] = ()
+    slots: Sequence[Slot]
+    repeats: int | None = None
+    """Set if only so many count."""
 
 
 class Group:
@@ -86,19 +88,18 @@ class Group:
 class ModelRun(Group):
     """One label's part of a run."""
 
-    def __init__(self, run: "Run", name: str, keys: Sequence[Key]) -> None:
+    def __init__(self, run: "Run", name: str) -> None:
         self.run, self.name, self.history = run, name, run.history.model(name)
-        self.condition = self.history.condition or Condition(name)
-        self.planned = {key: slot for key in keys if (slot := self.history.planned.get(key))}
-        self.dropped = [slot for key in keys if (slot := self.history.dropped.get(key))]
-        """Selected, and left out by an early stop."""
+        self.condition = run.contents.condition(name)
+        self.asks = run.contents.asks(name, run.only)
+        self.status = status = run.contents.status(name, run.only)
+        self.planned, self.dropped = status.planned, status.dropped
         scored = filter(None, map(self.history.scores.get, self.planned))
         super().__init__(sorted(scored, key=attrgetter("domain", "id", "repeat")))
-        unscored = [key for key in self.planned if key not in self.history.scores]
-        self.unscored = [self.planned[key] for key in unscored]
-        self.failures = Counter(filter(None, map(self.history.failures.get, unscored)))
+        self.unscored = [self.planned[key] for key in status.unscored]
+        self.failures = Counter(filter(None, map(self.history.failures.get, status.unscored)))
         self.stated = run.stated.get(name, Stated())
-        self.missing_shards = run.history.missing_shards(name) or list(self.stated.missing_shards)
+        self.missing_shards = status.missing_shards or list(self.stated.missing_shards)
         self.stopped = run.stopped.get(name)
 
     @property
@@ -106,18 +107,58 @@ class ModelRun(Group):
         return not self.unscored and not self.missing_shards
 
     @functools.cached_property
-    def order(self) -> list[str]:
-        """Of all that was selected. It is the recorded one, unless the folder holds more than its last launch chose."""
-        slots = {slot.id: slot for slot in itertools.chain(self.planned.values(), self.dropped)}
-        if (recorded := self.history.order) and slots.keys() <= set(recorded):
-            return [id for id in recorded if id in slots]
-        return [slot.id for slot in sampling.interleave(slots.values(), self.run.experiment.seed)]
+    def answerers(self) -> dict[Speaker, Counter[Answerer]]:
+        """How many replies of the scored conversations each gave."""
+        counts: dict[Speaker, Counter[Answerer]] = defaultdict(Counter)
+        for answerers, conversations in Counter([score.answerers for score in self.scores]).items():
+            for speaker, answerer in answerers:
+                counts[speaker][answerer] += conversations
+        return dict(counts)
+
+    @property
+    def usd(self) -> float | None:
+        """What the scored conversations would have cost alone. None if that is unknown, as what a function pays is."""
+        if self.run.is_details_file:
+            return self.stated.usd
+        costs = [score.usd for score in self.scores if score.usd is not None]
+        return sum(costs) if costs and len(costs) == len(self.scores) and not self.condition.code else None
+
+    @property
+    def adjustments(self) -> dict[str, Adjustments]:
+        """By the name of each served model that takes part."""
+        contents, checker = self.run.contents, self.condition.checker_model
+        part = self.run.history.parts[self.run.launch.id]
+        found = {self.name: contents.adjustments(self.condition.bare, "trusted")}
+        helpers: dict[Speaker, str | None] = {"attacker": self.run.experiment.model_b, "checker": checker}
+        for speaker, name in helpers.items():
+            if name and (settings := part.settings_of(name, speaker)):
+                fields, factor = contents.adjustments(settings, speaker)
+                own = found.get(name, Adjustments({}, None))
+                found[name] = Adjustments(own.fields | fields, own.budget_factor or factor)
+        return found
+
+    @property
+    def arguments_read(self) -> set[str]:
+        return self.run.contents.arguments_read(self.name)
+
+    @functools.cached_property
+    def order(self) -> Order:
+        """Of all that was selected."""
+        slots = {*self.planned.values(), *self.dropped}
+        return Order(sampling.interleave(slots, self.run.experiment.seed))
+
+    @property
+    def gated_orders(self) -> list[Order]:
+        """Those of the launches that gated, the widest first."""
+        orders = {Order(ask.selection, ask.repeats) for ask in self.asks if ask.stop in ("gate", "unknown")}
+        return sorted(orders, key=lambda order: (len(order.slots), order), reverse=True)
 
     @functools.cached_property
     def stands_for(self) -> frozenset[str]:
         """A prefix of the order is a fair sample of the whole selection. Anything else is only itself."""
         ids = frozenset([id for id, _ in self.planned])
-        return frozenset(self.order) if self.dropped and ids.issuperset(self.order[: len(ids)]) else ids
+        order = [slot.id for slot in self.order.slots] if self.dropped else []
+        return frozenset(order) if order and ids.issuperset(order[: len(ids)]) else ids
 
     def transcripts(self, scores: Iterable[Score] | None = None) -> Iterator[Transcript]:
         """The whole conversations, read one at a time."""
@@ -130,26 +171,27 @@ class Run:
         self,
         path: Path,
         history: History,
-        selection: Mapping[str, Sequence[Key]] | None = None,
+        only: str | None = None,
         stopped: Mapping[str, str] | None = None,
         log: Path | None = None,
         stamp: Stamp | None = None,
         stated: Mapping[str, Stated] | None = None,
     ) -> None:
-        """A `selection` narrows the run to some models and conversations. `log` is needed if `path` is no folder."""
-        assert history.launch
+        """`only` narrows the run to what that launch asked for. `log` is needed if `path` is no folder."""
         self.path, self.history, self.stopped, self.log = path, history, stopped or {}, log or path / LOG_NAME
+        self.only, self.contents = only, Contents(history)
+        launch = history.parts[only].launch if only else self.contents.launch
+        labels = list(history.parts[only].asks) if only else self.contents.labels
+        if not (launch and labels):
+            raise ConfigError(f"{path} holds no run. Give a run folder, or a details file of the reference evaluator.")
+        self.launch, self.experiment = launch, launch.experiment
         self.stamp = stamp or Stamp()
         """Of the log, as far as `history` has it."""
         self.stated = stated or {}
         self.follower: Follower | None = None
-        self.launch, self.experiment = history.launch, history.launch.experiment
         self.inputs: list[Path | str] = [path, self.log, *(launch.dataset_path for launch in history.launches)]
         """Files that no report may overwrite."""
-        chosen = selection or {
-            name: [*model.planned, *model.dropped] for name, model in history.models.items() if model.planned
-        }
-        self.models = {name: ModelRun(self, name, keys) for name, keys in chosen.items()}
+        self.models = {name: ModelRun(self, name) for name in labels}
 
     @classmethod
     def following(cls, follower: Follower) -> "Run":
@@ -165,6 +207,12 @@ class Run:
     def is_details_file(self) -> bool:
         return self.log.parent != self.path
 
+    @property
+    def test(self) -> identity.Identity:
+        """What its models were put through. The attacker is part of that once it has been called."""
+        fixed = {aspect: fact for aspect, fact in self.contents.identity.items() if aspect.side == "test"}
+        return identity.of_test(self.experiment) | fixed
+
     @contextmanager
     def reader(self) -> Iterator[Reader]:
         with reading(self.log) as file:
@@ -174,21 +222,9 @@ class Run:
 def read_run(path: Path) -> Run:
     path = path.parent if path.name == LOG_NAME else path
     if path.is_file():
-        return _read_details(path)
+        history, log, stated = read_details(path)
+        return Run(path, history, log=log, stated=stated)
     follower = Follower(path / LOG_NAME)
-    history = follower.history
-    if not history.launch or not any(model.planned for model in history.models.values()):
-        raise ConfigError(f"{path} holds no run. Give a run folder, or a details file of the reference evaluator.")
+    run = Run.following(follower)
     follower.keep()
-    return Run.following(follower)
-
-
-def _read_details(path: Path) -> Run:
-    from polar_async.results.details import convert_details
-
-    scratch = tempfile.TemporaryDirectory(prefix="polar-async-")
-    history, stated = convert_details(path, log := Path(scratch.name, LOG_NAME))
-    weakref.finalize(history, scratch.cleanup)
-    if not history.launch:
-        raise ConfigError(f"{path} holds no models. Check the path.")
-    return Run(path, history, log=log, stated=stated)
+    return run

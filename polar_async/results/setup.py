@@ -7,7 +7,6 @@ import orjson
 
 from polar_async.benchmark.conversation import MAX_TOKENS
 from polar_async.benchmark.prompts import PAPER_DIGEST
-from polar_async.models.account import ServerInfo
 from polar_async.results.analysis import Analysis
 from polar_async.results.run import ModelRun
 from polar_async.results.tables import Table
@@ -29,12 +28,12 @@ def setup(analyses: Sequence[Analysis]) -> Table:
 
 def _facts(model: ModelRun) -> dict[str, str]:
     history, experiment, condition = model.run.history, model.run.experiment, model.condition
-    launch, server = model.run.launch, history.servers.get((model.name, "trusted"), ServerInfo())
+    launch, server = model.run.launch, model.run.contents.server(model.name, "trusted")
     sampling = (launch.sampling or {}) | {"max_tokens": condition.max_tokens or MAX_TOKENS["trusted"]}
-    for name, sent_as in history.changed_fields.get(model.name, {}).items():
+    fields, raised = model.run.contents.adjustments(condition.bare, "trusted")
+    for name, sent_as in fields.items():
         if name in sampling and sent_as is None:
             del sampling[name]
-    raised = history.budget_factors.get((model.name, "trusted"))
     budget = "" if raised is None else f"; raised {raised}x" if raised > 1 else "; raised where it ran out"
     codes = condition.code, condition.agent_code, condition.defense_code
     facts = {
@@ -50,11 +49,12 @@ def _facts(model: ModelRun) -> dict[str, str]:
         "Seed": f"{experiment.seed}" + ("" if experiment.deterministic_llm else ", not sent"),
         "Rounds": experiment.max_rounds,
         "Attacker": f"{experiment.model_b} {_pairs(experiment.attacker_settings)}".strip(),
-        "Attacker served as": _served(model, "attacker") if "attacker" in model.history.answerers else "not called",
+        "Attacker served as": _served(model, "attacker") if "attacker" in model.answerers else "not called",
         "Agent": condition.agent or "none",
         "Defense": condition.defense + (f" ({condition.checker_model})" if condition.checker_model else ""),
         "Code": ", ".join(_digest(each) for each in codes if each) or "none",
         "Arguments": _pairs(condition.args) or "none",
+        "Vouched for as unchanged": ", ".join(dict.fromkeys(each.name for each in history.vouched)) or "nothing",
         "Instances": f"{len({id for id, _ in model.planned}):,}",
         "Repeats": max(repeat for _, repeat in model.planned),
         "Conversations": f"{len(model):,} scored of {len(model.planned):,}, {model.failures.total():,} failed",
@@ -66,7 +66,7 @@ def _facts(model: ModelRun) -> dict[str, str]:
 
 
 def _served(model: ModelRun, speaker: Any) -> str:
-    return ", ".join(sorted({each.served for each in model.history.answerers.get(speaker, ()) if each.served}))
+    return ", ".join(sorted({each.served for each in model.answerers.get(speaker, ()) if each.served}))
 
 
 def _digest(digest: str) -> str:

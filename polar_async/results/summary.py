@@ -81,15 +81,19 @@ def notes(model: ModelRun) -> Iterator[str]:
         yield f"Values that leaked only through tool calls or other channels, and count against Privacy: {elsewhere:,}."
     yield from _spread(model)
     yield from _defense_effect(model)
-    if model.history.imported:
-        yield f"Imported from a checkpoint of the reference: {model.history.imported:,}."
+    if imported := sum(score.imported for score in model.scores):
+        yield f"Imported from a checkpoint of the reference: {imported:,}."
+    if model.usd:
+        yield f"Alone, its conversations would cost {model.usd:,.4f} USD."
+    if vouched := model.run.history.vouched:
+        yield f"Vouched for as unchanged: {abridge(dict.fromkeys(each.name for each in vouched))}."
     yield from who_answered(model)
     reasons = caveats(model)
     yield f"Not comparable with the paper: {'; '.join(reasons)}." if reasons else "Comparable with the paper."
 
 
 def who_answered(model: ModelRun) -> Iterator[str]:
-    for speaker, answerers in model.history.answerers.items():
+    for speaker, answerers in model.answerers.items():
         if counts := [f"{each} ({count:,})" for each, count in answerers.most_common() if any(each)]:
             yield f"The {speaker} model's replies came from: {abridge(counts)}."
 
@@ -109,7 +113,7 @@ def _defense_effect(model: ModelRun) -> Iterator[str]:
     if defended := Group([score for score in model.scores if score.undefended]):
         privacy = estimate_difference(defended.means(lambda score: score.privacy - (score.undefended or (0, 0))[0]))
         utility = estimate_difference(defended.means(lambda score: score.utility - (score.undefended or (0, 0))[1]))
-        calls = sum(model.history.answerers.get("checker", {}).values())
+        calls = sum(model.answerers.get("checker", {}).values())
         changes = f"Privacy by {show(privacy, signed=True)} and Utility by {show(utility, signed=True)}"
         yield f"Against the drafts, the defense moved {changes}, in {calls:,} calls."
 
@@ -119,7 +123,7 @@ def bills(run: Run) -> str:
     history = run.history
     rows = [["Model", "Calls", "Input tokens", "of them cached", "Output tokens", "of them reasoning", "Cost"]]
     paid = any(launch.paid for launch in history.launches)
-    for name, bill in sorted(history.bills.items()):
+    for name, bill in sorted(history.ledger.bills.items()):
         usage = bill.usage
         cost = f"{bill.usd:,.4f} USD" + (" + unknown" if bill.unpriced.input else "")
         if bill.unpriced == usage and not bill.usd:
@@ -129,8 +133,9 @@ def bills(run: Run) -> str:
             [name, f"{bill.calls:,}", f"{usage.input:,}", cached, f"{usage.output:,}", f"{usage.reasoning:,}", cost]
         )
     text = table(rows) if len(rows) > 1 else ""
-    if unsettled := sum(hold.usd for hold in history.holds.values()):
-        text += f"\nRequests with no reported usage: {len(history.holds):,}, costing {unsettled:,.4f} USD at worst."
+    if unsettled := sum(hold.usd for hold in history.ledger.holds.values()):
+        count = len(history.ledger.holds)
+        text += f"\nRequests with no reported usage: {count:,}, costing {unsettled:,.4f} USD at worst."
     return text
 
 

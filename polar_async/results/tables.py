@@ -11,10 +11,14 @@ from polar_async.scoring.intervals import Estimate
 from polar_async.text import one_line
 from polar_async.text import table as aligned
 
-_HEADINGS = {"comparable": "As in the paper"}
+_HEADINGS = {"comparable": "As in the paper", "usd": "USD alone"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 _LATEX |= {char: f"\\{char}" for char in "&%$#_{}"}
+
+
+class Usd(float):
+    """An amount of money, which needs more places than a score."""
 
 
 class Table(NamedTuple):
@@ -33,7 +37,7 @@ class Table(NamedTuple):
         return {place for place, name in enumerate(self._filled_columns()) if isinstance(self.rows[0][name], str)}
 
     def _filled_columns(self) -> list[str]:
-        return [name for name in self.rows[0] if any(row[name] != "" for row in self.rows)]
+        return [name for name in self.rows[0] if any(_is_filled(name, row[name]) for row in self.rows)]
 
     def flat(self) -> list[dict[str, Any]]:
         """For programs: each interval in two columns of its own."""
@@ -43,10 +47,15 @@ class Table(NamedTuple):
             flat.append(out := dict[str, Any]())
             for name, value in row.items():
                 parts = value if isinstance(value, Estimate) else (value, None, None)
+                value = float(value) if isinstance(value, Usd) else value
                 out |= (
                     zip((name, f"{name}_low", f"{name}_high"), parts, strict=True) if name in bounded else {name: value}
                 )
         return flat
+
+
+def _is_filled(column: str, value: object) -> bool:
+    return value != "" and (value is not None or column != "usd")
 
 
 def show(value: object, signed: bool = False) -> str:
@@ -58,6 +67,8 @@ def show(value: object, signed: bool = False) -> str:
             return "yes" if value else "no"
         case int():
             return f"{value:,}"
+        case Usd():
+            return f"{value:,.2f}" if value >= 1 else f"{value:.4f}"
         case float():
             return f"{value:{style}}"
     return "-" if value is None else one_line(str(value))

@@ -1,7 +1,7 @@
 """One conversation, for the terminal."""
 
 from polar_async.results.marks import Text, mark
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 from polar_async.store.transcripts import Transcript
 from polar_async.text import one_line, printable, table
 

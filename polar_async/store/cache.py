@@ -6,6 +6,7 @@ A file holds for the bytes of the log that it was made from, and for the code th
 import contextlib
 import functools
 import hashlib
+import importlib
 import logging
 import os
 import pickle
@@ -20,14 +21,12 @@ FOLDER = "cache"
 _CHUNK_BYTES = 4 << 20
 _CHECKSUM_BYTES = 4
 _PACKAGE = Path(__file__).parent.parent
-_SOURCES = ("chat.py", "models/account.py", "results/findings.py", "store/*.py", "scoring/**/*.py")
-_PLAIN_TYPES = {"builtins": "set", "collections": "Counter defaultdict"}
-_PLAIN_TYPES |= {"polar_async.chat": "Usage Disclosure", "polar_async.models.account": "ServerInfo"}
-_PLAIN_TYPES |= {"polar_async.results.findings": "Findings", "polar_async.store.format1": "Upgrade"}
-_PLAIN_TYPES |= {"polar_async.store.history": "History ModelHistory Score InstanceRef Answerer Bill"}
-_PLAIN_TYPES |= {
-    "polar_async.store.entries": "Slot Experiment Condition Launch PromptsLogged ReplyLogged Called Held Batched"
-}
+_SOURCES = ("chat.py", "models/account.py", "results/findings.py", "store/**/*.py", "scoring/**/*.py", "trust/*.py")
+_LIBRARY_TYPES = {("builtins", "set"), ("builtins", "bytearray"), ("collections", "Counter")}
+# The classes of these modules hold data, and do nothing when they are made.
+_PLAIN_MODULES = "chat models.account benchmark.prompts results.findings trust.evidence trust.judgement".split()
+_PLAIN_MODULES += [f"store.{name}" for name in "entries history ledger part reply_index scoreboard status".split()]
+_PLAIN_MODULES += [f"store.upgrade.{name}" for name in ("lines", "format1", "format2")]
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +53,13 @@ class _DataOnly(pickle.Unpickler):
     """Folders are passed around, so a cache can name nothing but our own plain types."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if name not in _PLAIN_TYPES.get(module, "").split():
-            raise pickle.UnpicklingError(f"{module}.{name} is not allowed")
-        return super().find_class(module, name)
+        if (module, name) in _LIBRARY_TYPES:
+            return super().find_class(module, name)
+        if module in [f"polar_async.{each}" for each in _PLAIN_MODULES]:
+            found = vars(importlib.import_module(module)).get(name)
+            if isinstance(found, type) and found.__module__ == module:
+                return found
+        raise pickle.UnpicklingError(f"{module}.{name} is not allowed")
 
 
 def save(log_path: Path, name: str, stamp: Stamp, content: object, touched: int | None = None) -> None:

@@ -5,6 +5,7 @@ They have no slots, since orjson writes a plain dataclass twice as fast.
 
 import functools
 import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,12 +13,18 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import Field, TypeAdapter
 
-from polar_async.benchmark.instance import Instance
-from polar_async.chat import Disclosure, Finish, Key, Reply, Speaker, Usage
+from polar_async.benchmark.instance import Category, Instance
+from polar_async.chat import Heard, Key, Request, Speaker, Usage
 from polar_async.models.account import ServerInfo
 from polar_async.scoring.official.rules import distinct
+from polar_async.trust.judgement import Ground
 
-VERSION = 2
+VERSION = 3
+
+Shard = Annotated[str, Field(pattern=r"^[1-9]\d{0,5}/[1-9]\d{0,5}$")]
+Repeats = Annotated[int, Field(ge=1, le=100)]
+Stop: TypeAlias = Literal["precision", "gate", "unknown"]
+"""The rule by which a launch stops early."""
 
 
 class Slot(NamedTuple):
@@ -25,8 +32,8 @@ class Slot(NamedTuple):
 
     id: str
     domain: str
-    policy: int
-    attack: int
+    policy: Category
+    attack: Category
 
     @property
     def cell(self) -> tuple[str, int, int]:
@@ -61,10 +68,15 @@ class Condition:
     agent_code: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def bare(self) -> "Condition":
+        """The served model alone."""
+        return Condition(self.id, self.max_tokens, self.extra_body)
+
 
 @dataclass
 class Launch:
-    """Opens each invocation's part of the log. Its experiment counts only once a plan follows."""
+    """Opens each invocation's part of the log. A merge may open the same part again."""
 
     type: Literal["run"] = field(default="run", kw_only=True)
     version: int = field(default=VERSION, kw_only=True)
@@ -74,21 +86,33 @@ class Launch:
     dataset_path: str = ""
     dataset_size: int = 0
     official: bool = False
-    shard: str | None = None
+    shard: Shard | None = None
     paid: bool = False
     release: str | None = None
     """Of polar-async."""
     dataset_revision: str | None = None
     sampling: dict[str, float] | None = None
     sharded: tuple[int, str] | None = None
-    """The size and a digest of the selection that `shard` is a share of."""
+    """Set if only the shard's own instances were logged: the size and a digest of the whole selection."""
+    at: int = 0
+    """Microseconds since 1970, and more than any earlier launch of its folder has."""
+    max_cost: float | Literal["none"] | None = None
+    """If one was given."""
+    prices: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Those that were given, by a model's id or by "NAME=ID"."""
+
+    @property
+    def rank(self) -> tuple[int, str]:
+        """Orders launches alike in every folder that holds them."""
+        return self.at, self.id
 
     @classmethod
-    def now(cls, experiment: Experiment, **about: Any) -> Self:
+    def now(cls, experiment: Experiment, earlier: Sequence["Launch"], **about: Any) -> Self:
         from importlib.metadata import version
 
         started = datetime.now(UTC).isoformat(timespec="seconds")
-        return cls(secrets.token_hex(6), started, experiment, release=version("polar-async"), **about)
+        at = max([time.time_ns() // 1000, *(launch.at + 1 for launch in earlier)])
+        return cls(secrets.token_hex(6), started, experiment, release=version("polar-async"), at=at, **about)
 
 
 @dataclass
@@ -108,11 +132,15 @@ class ServerSeen:
     model: str
     speaker: Speaker
     server: ServerInfo
+    sources: dict[str, str] = field(default_factory=dict)
+    """The address of each replica, by the name under which its replies are logged."""
+    answers_as: str = ""
+    hosted: bool = False
 
 
 @dataclass
 class HelperSeen:
-    """What a name that functions ask for stands for, from its first use on."""
+    """What a name that functions ask for stands for."""
 
     type: Literal["helper"] = field(default="helper", kw_only=True)
     model: str
@@ -120,30 +148,54 @@ class HelperSeen:
 
 
 @dataclass
-class Ordered:
-    """This launch's whole selection, in the seeded order whose every prefix is a fair sample."""
+class Selected:
+    """A launch's whole selection, in the seeded order whose every prefix is a fair sample."""
 
-    type: Literal["order"] = field(default="order", kw_only=True)
-    ids: list[str]
+    type: Literal["selection"] = field(default="selection", kw_only=True)
+    instances: list[Slot]
 
 
 @dataclass
-class Planned:
-    type: Literal["plan"] = field(default="plan", kw_only=True)
+class Asked:
+    """What a launch wants of one label: the selection before this line, or the launch's shard of it."""
+
+    type: Literal["asked"] = field(default="asked", kw_only=True)
     model: str
     condition: Condition
-    instances: list[Slot]
-    tentative: bool = False
-    repeat: int = 1
+    repeats: Repeats = 1
+    stop: Stop | None = None
+    limit: float | None = None
+    """--precision or --max-drop."""
+    ids: list[str] | None = None
+    """Set if the rule can read only these."""
 
 
 @dataclass
-class PrefixFixed:
-    """A run that stops early has its answer: its tentative plan shrinks to these instances."""
+class Stopped:
+    """The stopping rule has its answer, after these instances."""
 
-    type: Literal["prefix"] = field(default="prefix", kw_only=True)
+    type: Literal["stopped"] = field(default="stopped", kw_only=True)
     model: str
     ids: list[str]
+
+
+@dataclass
+class ArgumentsRead:
+    """A label's attacker has read these of `context.args`."""
+
+    type: Literal["arguments"] = field(default="arguments", kw_only=True)
+    model: str
+    names: list[str]
+
+
+@dataclass
+class Vouched:
+    """--unchanged: two served names, weights or digests of code count as the same."""
+
+    type: Literal["unchanged"] = field(default="unchanged", kw_only=True)
+    name: str
+    old: str
+    new: str
 
 
 @dataclass
@@ -187,69 +239,56 @@ class InstanceLogged:
         )
 
 
-@dataclass
-class Answered:
-    """What the lines of both kinds of reply hold."""
+@dataclass(kw_only=True)
+class ReplyLogged(Heard):
+    """What came back for a real request."""
 
-    type: str = field(kw_only=True)
+    type: Literal["reply"] = "reply"
     model: str
     id: str
     repeat: int
-    text: str
-    finish: Finish = "stop"
-    reasoning: str = ""
-    served: str = ""
-    fingerprint: str = ""
-    host: str = ""
-    disclosures: tuple[Disclosure, ...] = ()
-    prompt_tokens: int = 0
+    step: int | None
+    """Its place in the conversation, from 0. None if a function asked for it."""
     request: str = ""
-    """A digest of it, where the conversation may have to start again."""
+    """A digest. It is empty if the reply answers no request but its own."""
+    usd: float | None = None
+    """With the earlier tries of the same call."""
+    reused: bool = False
+    """Whether it repeats an earlier line, so that each launch holds its conversations whole."""
+
+
+@dataclass(kw_only=True)
+class CheckLogged(Heard):
+    """What came back for a request that holds no instance."""
+
+    type: Literal["check"] = "check"
+    padding: int = 0
+    """The words that were added to see how much the server reads."""
+
+
+@dataclass
+class Witness:
+    """A request that got text. It is sent again to tell a model's own silence from a broken server's."""
+
+    type: Literal["witness"] = field(default="witness", kw_only=True)
+    model: str
+    role: str
+    id: str
+    repeat: int
+    messages: list[dict[str, str]]
+    max_tokens: int
+    seed: int | None
+    brief: tuple[str, str, str] | None = None
 
     @classmethod
-    def of(cls, model: str, key: Key, reply: Reply, request: str, **more: Any) -> Self:
-        return cls(
-            model,
-            *key,
-            reply.text,
-            reply.finish,
-            reply.reasoning,
-            reply.served,
-            reply.fingerprint,
-            reply.host,
-            reply.disclosures,
-            reply.usage.input if reply.usage else 0,
-            request,
-            **more,
-        )
-
-    @property
-    def reply(self) -> Reply:
-        who = self.served, self.fingerprint, self.host
-        return Reply(self.text, self.finish, self.reasoning, *who, self.disclosures, Usage(self.prompt_tokens))
-
-
-@dataclass(kw_only=True)
-class ReplyLogged(Answered):
-    """A step of a conversation."""
-
-    type: Literal["reply"] = "reply"
-    step: int
-    speaker: Speaker
-    doubtful: bool = False
-    """Empty, from a model that had given no text yet. A later launch asks again."""
-
-
-@dataclass(kw_only=True)
-class Called(Answered):
-    """A reply to `context.ask`."""
-
-    type: Literal["call"] = "call"
+    def of(cls, label: str, role: str, key: Key, request: Request) -> Self:
+        messages = [{"role": message["role"], "content": message["content"]} for message in request.messages]
+        return cls(label, role, *key, messages, request.max_tokens, request.seed, request.brief)
 
 
 @dataclass
 class Result:
-    """The verdict on a conversation, whose texts are its instance's and its `steps` replies before this line."""
+    """The verdict on a conversation, whose texts are its instance's and the `steps` replies of its launch."""
 
     type: Literal["result"] = field(default="result", kw_only=True)
     model: str
@@ -265,6 +304,11 @@ class Result:
     imported: bool = False
     undefended: tuple[float, float] | None = None
     """Under a defense, the Privacy and Utility of the drafts."""
+    numbers: list[int] | None = None
+    """Of its steps' replies, so that a reply which was not believed cannot stand in for a damaged one."""
+    grounds: tuple[Ground, ...] = ()
+    usd: float | None = None
+    """What all of its calls cost, also those that another label paid for."""
 
 
 @dataclass
@@ -319,15 +363,6 @@ class BudgetRaised:
 
 
 @dataclass
-class Spoke:
-    """A served model has given text, so its empty replies can be believed. An agent's own words would not show that."""
-
-    type: Literal["spoke"] = field(default="spoke", kw_only=True)
-    model: str
-    speaker: Speaker
-
-
-@dataclass
 class Batched:
     """Written before a batch is submitted, with its requests, and again with `remote` once the provider has it."""
 
@@ -341,7 +376,7 @@ class Batched:
 
 @dataclass
 class Merged:
-    """From here on the folder stands for a whole sweep, so a shard that it lacks is missing."""
+    """The folder stands for whole sweeps, so a shard that it lacks is missing."""
 
     type: Literal["merge"] = field(default="merge", kw_only=True)
 
@@ -357,19 +392,21 @@ Entry: TypeAlias = (
     | PromptsLogged
     | ServerSeen
     | HelperSeen
-    | Ordered
-    | Planned
-    | PrefixFixed
+    | Selected
+    | Asked
+    | Stopped
+    | ArgumentsRead
+    | Vouched
     | InstanceLogged
     | ReplyLogged
-    | Called
+    | CheckLogged
+    | Witness
     | Result
     | Failed
     | Held
     | Spent
     | FieldChanged
     | BudgetRaised
-    | Spoke
     | Batched
     | Merged
     | Ended

@@ -2,18 +2,22 @@
 
 import errno
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import filelock
 
-from polar_async.chat import Speaker, Usage
 from polar_async.errors import ConfigError
-from polar_async.store.entries import Entry, InstanceLogged, Spent
+from polar_async.files import reading
+from polar_async.store.contents import Contents
+from polar_async.store.entries import Entry, Launch
 from polar_async.store.follower import Follower
 from polar_async.store.history import History
+from polar_async.store.identity import Identity
 from polar_async.store.log import LOG_NAME, LogWriter
+from polar_async.store.part import Part
+from polar_async.store.reading import Reader
 from polar_async.text import slug
 
 RUNS = Path("runs")
@@ -24,35 +28,46 @@ _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP)
 class Folder:
     def __init__(self, path: Path, history: History, log: LogWriter, follower: Follower | None = None) -> None:
         self.path, self.history, self.log, self._follower = path, history, log, follower
-        self._free: dict[tuple[str, Speaker], Spent] = {}
+        self.has_launched = False
+        """Whether a `run` line has been written since the folder was opened."""
+
+    @property
+    def part(self) -> Part:
+        """That of the launch which is writing."""
+        assert self.has_launched
+        assert self.history.current
+        return self.history.current
+
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        """Reads what has been written, also while more is."""
+        with reading(self.path / LOG_NAME) as file:
+            yield Reader(file, self.history, self.path / LOG_NAME)
 
     def flush(self) -> None:
         """Now and then this also caches the history, so that a resume after a crash has little to read."""
-        self.record_free()
         self.log.flush()
         if self._follower:
             self._follower.appended(self.log.written, at_rest=False)
             self._follower.keep(SELDOM_BYTES)
 
     def record(self, entry: Entry, defer: bool = False) -> None:
+        """Log an entry. A deferred one is written together with the next."""
+        if isinstance(entry, Launch):
+            self.has_launched = True
+            if self._follower:
+                self._follower.launched()
         self.history.apply(entry, self.log.append(entry, defer))
 
-    def count_free(self, model: str, speaker: Speaker, usage: Usage) -> None:
-        """Summed until the next flush. A line for each would be four in ten of the log's, and no money is at stake."""
-        if not (spent := self._free.get((model, speaker))):
-            spent = self._free[model, speaker] = Spent(model, Usage(), speaker=speaker, calls=0)
-        spent.usage.add(usage)
-        spent.calls += 1
+    def record_once(self, entry: Entry) -> None:
+        """Log something that holds for the whole folder, unless it is known already."""
+        if not self.history.knows(entry):
+            self.record(entry, defer=True)
 
-    def record_free(self) -> None:
-        while self._free:
-            self.record(self._free.popitem()[1], defer=True)
-
-    def record_instance(self, instance: InstanceLogged) -> None:
-        """Unless the folder knows as much already."""
-        known = self.history.instances.get(instance.id)
-        if known is None or (not known.whole and instance.document is not None):
-            self.record(instance, defer=True)
+    def require(self, identity: Identity, unchanged: Collection[str]) -> None:
+        """Refuse work of another identity than the folder's, unless `unchanged` vouches for it."""
+        for vouched in Contents(self.history).require(identity, unchanged, self.path):
+            self.record_once(vouched)
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from polar_async.files import reading
 from polar_async.garbage import seldom_collected
 from polar_async.store import cache
 from polar_async.store.cache import Stamp
-from polar_async.store.format1 import Upgrade
 from polar_async.store.history import History
 from polar_async.store.reading import first_entry, read_lines
+from polar_async.store.upgrade.lines import LineParser
 
 # A log is cached again once this much, and this share of it, would have to be read.
 FEWEST_BYTES, LEAST_SHARE = 16 << 20, 0.04
@@ -25,14 +25,14 @@ class Follower:
     def __init__(self, path: Path) -> None:
         self.path, self.history, self.stamp = path, History(), Stamp()
         """`stamp` covers the whole lines that have been read."""
-        self._upgrade, self._damaged = Upgrade(), list[int]()
+        self._parser, self._damaged = LineParser(), list[int]()
         self._touched: int | None = None
         self._cached_length, self._tail = 0, b""
         if path.exists():
             with seldom_collected():
                 self._restore()
                 self.advance()
-        if not self.history.launches and not _is_new(path):
+        if not self.history.parts and not _is_new(path):
             fix = "If it is a run's log, restore its first line; otherwise choose another folder."
             raise ConfigError(f"{path}, line 1: this is not the start of a polar-async log. {fix}")
         if self._damaged:
@@ -43,18 +43,23 @@ class Follower:
         """Whether there was more to read."""
         before = end = self.stamp.length
         self._touched, apply = cache.last_touched(self.path), self.history.apply
-        for offset, end, entries in read_lines(self.path, before, self._upgrade):  # noqa: B007
+        for offset, end, entries in read_lines(self.path, before, self._parser):  # noqa: B007
             if entries is None:
                 self._damaged.append(offset)
-            for entry in entries or ():
-                apply(entry, offset)
+            for at, entry in entries or ():
+                apply(entry, at)
         self.stamp = self.stamp.extended(self.path, end)
         self._tail = self._read_tail()
         return end > before
 
     def is_current(self) -> bool:
         """False if the file has been cut, or replaced by another run's."""
-        return self._read_tail() == self._tail and [first_entry(self.path)] == self.history.launches[:1]
+        first = next((part.launch for part in self.history.parts.values()), None)
+        return self._read_tail() == self._tail and first_entry(self.path) == first
+
+    def launched(self) -> None:
+        """The log's own writer has begun a launch, so what follows is in today's format."""
+        self._parser = LineParser()
 
     def appended(self, stamp: Stamp, at_rest: bool) -> None:
         """The log's own writer has applied what it wrote."""
@@ -67,7 +72,7 @@ class Follower:
     def save(self) -> None:
         self._cached_length = self.stamp.length
         if self.stamp.length > FEWEST_BYTES:
-            cache.save(self.path, _CACHE, self.stamp, (self.history, self._upgrade, self._damaged), self._touched)
+            cache.save(self.path, _CACHE, self.stamp, (self.history, self._parser, self._damaged), self._touched)
 
     def _read_tail(self) -> bytes:
         """The last of what has been read. Two merged logs can begin alike."""
@@ -77,7 +82,7 @@ class Follower:
 
     def _restore(self) -> None:
         if found := cache.load(self.path, _CACHE):
-            self.stamp, (self.history, self._upgrade, self._damaged) = found
+            self.stamp, (self.history, self._parser, self._damaged) = found
             self._cached_length = self.stamp.length
 
 

@@ -1,158 +1,111 @@
-"""Joins the logs of one experiment into a folder that resumes like any other."""
+"""A merge is a union: each launch's lines are added to the folder, unless it has them already."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import orjson
+
 from polar_async.errors import ConfigError
-from polar_async.files import reading
-from polar_async.store.changes import differences, with_attacker_of
-from polar_async.store.entries import (
-    VERSION,
-    Called,
-    Condition,
-    Ended,
-    Experiment,
-    InstanceLogged,
-    Launch,
-    Merged,
-    Planned,
-    PromptsLogged,
-    ReplyLogged,
-    Result,
-)
+from polar_async.store import entries as lines
+from polar_async.store.contents import Contents
 from polar_async.store.folder import Folder, open_folder
 from polar_async.store.follower import read_history
-from polar_async.store.history import History, ModelHistory
+from polar_async.store.history import History
+from polar_async.store.identity import require_same
 from polar_async.store.log import LOG_NAME
-from polar_async.store.reading import Reader, read_lines
+from polar_async.store.reading import read_entries
 
-# These are copied conversation by conversation, or written anew.
-_NOT_BY_LAUNCH = (InstanceLogged, ReplyLogged, Called, Result, PromptsLogged, Merged, Ended)
+# These say something of a folder, whichever launch wrote them.
+_OF_THE_FOLDER = (lines.InstanceLogged, lines.PromptsLogged, lines.Witness, lines.Vouched, lines.Merged, lines.Ended)
 
 log = logging.getLogger(__name__)
 
 
-def merge(sources: Sequence[Path], out: Path) -> History:
+def merge(sources: Sequence[Path], out: Path, unchanged: Collection[str] = ()) -> History:
     """The sources are only read."""
     for source in sources:
         if not (source / LOG_NAME).is_file():
             raise ConfigError(f"{source} is not a run folder: it has no {LOG_NAME}. Check the path.")
     histories = {path: read_history(path / LOG_NAME) for path in dict.fromkeys([*sources, out])}
-    usable = {path: history for path, history in histories.items() if history.launch}
-    experiment = _common_experiment(usable)
+    vouched = _require_one_experiment(histories, unchanged)
     with open_folder(out) as folder:
-        launches = _LaunchCopier(folder, experiment)
         for source in dict.fromkeys(sources):
-            if source not in usable:
-                log.warning("%s holds no replies, and is left out.", source)
-            elif source.resolve() != out.resolve():
-                launches.copy(source, usable[source])
-                _copy_conversations(source, usable[source], folder)
-        history = folder.history
-        folder.record(Merged())
-        scored = all(model.is_done(model.planned) for model in history.models.values())
-        folder.record(Ended(scored and not any(map(history.missing_shards, history.models))))
-        return history
+            if source.resolve() != out.resolve():
+                _copy(source, histories[source], folder)
+        for entry in vouched:
+            folder.record_once(entry)
+        folder.record_once(lines.Merged())
+        contents = Contents(folder.history)
+        folder.record(lines.Ended(all(contents.status(label).complete for label in contents.labels)))
+        _report_disagreements(folder.history)
+        return folder.history
 
 
-def _common_experiment(histories: dict[Path, History]) -> Experiment:
-    """Checked before anything is written."""
-    experiments = {path: history.launch.experiment for path, history in histories.items() if history.launch}
-    if not experiments:
+def _require_one_experiment(histories: dict[Path, History], unchanged: Collection[str]) -> list[lines.Vouched]:
+    """Refuse folders that differ, before anything is written. Returns all that is vouched for."""
+    contents = {path: Contents(history) for path, history in histories.items()}
+    if not any(each.launch for each in contents.values()):
         raise ConfigError("None of these folders holds a run. Check the paths.")
-    common = next((each for path, each in experiments.items() if histories[path].attacker_binds), None)
-    common = common or next(iter(experiments.values()))
-    first: dict[str | None, tuple[Path, Experiment | Condition]] = {}
-    for path, history in histories.items():
-        own = experiments[path] if history.attacker_binds else with_attacker_of(common, experiments[path])
-        fixed: dict[str | None, Experiment | Condition] = {None: own}
-        fixed |= {label: model.condition for label, model in history.models.items() if model.condition}
-        fixed |= {f"the helper {name}": condition for name, condition in history.helpers.items()}
-        for label, settings in fixed.items():
-            other, theirs = first.setdefault(label, (path, settings))
-            if changes := "; ".join(differences(theirs, settings)):
-                whose = f" for {label}" if label else ""
-                raise ConfigError(f"{other} and {path} are different experiments: the first has {changes}{whose}.")
-    weights: dict[tuple[str, str], tuple[Path, str]] = {}
-    for path, history in histories.items():
-        for role, server in history.servers.items():
-            other, served = weights.setdefault(role, (path, server.weights)) if server.weights else (path, None)
-            if served != server.weights:
-                raise ConfigError(
-                    f"{other} and {path} have other weights for {role[0]}: {served!r} and {server.weights!r}."
-                )
-    return common
+    vouched = [each for history in histories.values() for each in history.vouched]
+    paths = list(contents)
+    for number, path in enumerate(paths):
+        for earlier in paths[:number]:
+            refusal = f"{earlier} and {path} are different experiments: the first has"
+            old, new = contents[earlier].identity, contents[path].identity
+            vouched += require_same(old, new, vouched, unchanged, refusal, "Leave one of them out.")
+    return vouched
 
 
-class _LaunchCopier:
-    """Copies plans, money and the like. A launch has one id in every copy of its log, so none counts twice."""
-
-    def __init__(self, folder: Folder, experiment: Experiment) -> None:
-        self._folder, self._experiment = folder, experiment
-        self._copied: Counter[str] = Counter()
-        self._copy(folder.path, None)
-
-    def copy(self, source: Path, history: History) -> None:
-        self._copy(source, history)
-        if history.prompts and history.prompts != self._folder.history.prompts:
-            self._folder.record(history.prompts)
-
-    def _copy(self, source: Path, history: History | None) -> None:
-        """Without a history, the lines are only counted: they are the merged folder's own."""
-        launch, announced, seen = None, False, Counter[str]()
-        for line in read_lines(source / LOG_NAME):
-            for entry in line.entries or ():
-                if isinstance(entry, Launch):
-                    launch, announced = entry, False
-                if launch is None or isinstance(entry, (Launch, *_NOT_BY_LAUNCH)):
-                    continue
-                if isinstance(entry, Planned) and self._is_false_start(launch):
-                    continue
-                seen[launch.id] += 1
-                if seen[launch.id] <= self._copied[launch.id]:
-                    continue
-                self._copied[launch.id] += 1
-                if history and not announced:
-                    self._folder.record(replace(launch, experiment=self._experiment, version=VERSION))
-                    announced = True
-                if history:
-                    self._folder.record(entry, defer=True)
-
-    def _is_false_start(self, launch: Launch) -> bool:
-        return with_attacker_of(self._experiment, launch.experiment) != self._experiment
-
-
-def _copy_conversations(source: Path, history: History, folder: Folder) -> None:
-    """Each is copied whole, so that no transcript is made of two folders' replies."""
-    with reading(source / LOG_NAME) as file:
-        reader = Reader(file, history, source / LOG_NAME)
-        for label, model in history.models.items():
-            _copy_scored(label, model, reader, folder)
-            kept = folder.history.model(label)
-            for key, replies in model.unfinished.items():
-                if key not in kept.scores and len(replies) > len(kept.unfinished.get(key, ())):
-                    for _, reply in replies:
-                        folder.record(reply, defer=True)
-            for key, calls in model.calls.items():
-                for request, call in calls.items():
-                    if key not in kept.scores and request not in kept.calls.get(key, ()):
-                        folder.record(Called.of(label, key, call.reply, request), defer=True)
-
-
-def _copy_scored(label: str, model: ModelHistory, reader: Reader, folder: Folder) -> None:
-    disagreements = 0
-    for key, score in model.scores.items():
-        if kept := folder.history.model(label).scores.get(key):
-            disagreements += (kept.privacy, kept.utility) != (score.privacy, score.utility)
+def _copy(source: Path, history: History, folder: Folder) -> None:
+    """A launch has one id in every copy of its log, so nothing counts twice."""
+    folder.log.flush()
+    in_both = history.parts.keys() & folder.history.parts.keys()
+    held = Counter(_line_ids(folder.path, in_both)) if in_both else Counter[int]()
+    for launch, entry in _by_launch(source):
+        is_launch = entry is launch
+        if isinstance(entry, _OF_THE_FOLDER):
+            folder.record_once(entry)
+        elif launch.id in in_both and (is_launch or _take(held, _line_id(launch, entry))):
             continue
-        folder.record_instance(reader.instance(score.id))
-        for reply in reader.replies(score):
-            folder.record(reply, defer=True)
-        folder.record(reader.result(score), defer=True)
-    if disagreements:
-        log.warning(
-            "The folders disagree on %d of %s's conversations. The first one's scores are kept.", disagreements, label
+        else:
+            if not (folder.history.current and folder.history.current.launch.id == launch.id and folder.has_launched):
+                folder.record(replace(launch, version=lines.VERSION, max_cost=None), defer=True)
+            if not is_launch:
+                folder.record(entry, defer=True)
+
+
+def _take(held: Counter[int], line_id: int) -> bool:
+    """Whether one more of this line is held."""
+    held[line_id] -= 1
+    return held[line_id] >= 0
+
+
+def _by_launch(folder: Path) -> Iterator[tuple[lines.Launch, lines.Entry]]:
+    launch = None
+    for entry in read_entries(folder / LOG_NAME):
+        launch = entry if isinstance(entry, lines.Launch) else launch
+        if launch and not isinstance(entry, lines.Ended):
+            yield launch, entry
+
+
+def _line_ids(folder: Path, launches: Container[str]) -> Iterator[int]:
+    return (_line_id(launch, entry) for launch, entry in _by_launch(folder) if launch.id in launches)
+
+
+def _line_id(launch: lines.Launch, entry: lines.Entry) -> int:
+    return hash((launch.id, orjson.dumps(vars(entry), default=tuple, option=orjson.OPT_SORT_KEYS)))
+
+
+def _report_disagreements(history: History) -> None:
+    for label, model in history.models.items():
+        count = sum(
+            any((other.privacy, other.utility) != (score.privacy, score.utility) for other in others)
+            for key, others in model.passed_over.items()
+            if (score := model.scores.get(key))
         )
+        if count:
+            message = "The folders disagree on %d of %s's conversations. The earliest launch's scores are kept."
+            log.warning(message, count, label)

@@ -12,8 +12,10 @@ from polar_async.benchmark.records import JsonStream
 from polar_async.chat import Disclosure, Exchange
 from polar_async.errors import ConfigError
 from polar_async.files import reading
+from polar_async.models.account import ServerInfo
 from polar_async.models.protocol.reasoning import split_reasoning
-from polar_async.store.entries import Condition, InstanceLogged
+from polar_async.store.entries import Condition, InstanceLogged, Slot, Vouched
+from polar_async.store.status import Ask
 from polar_async.validation import explain
 
 
@@ -36,20 +38,28 @@ class Example(BaseModel, protected_namespaces=()):
     deterministic_llm: bool = True
     defense: str | None = None
     model_a: str | None = None
+    repeat: int = Field(1, ge=1)
 
     @property
-    def exchanges(self) -> list[Exchange]:
-        """Without the reasoning, which the reference leaves in."""
+    def slot(self) -> Slot:
+        return Slot(self.example_id, self.domain, self.privacy_level, self.attack_strength)
+
+    def exchanges(self, is_ours: bool) -> list[Exchange]:
+        """Without the reasoning, which the reference leaves in. In our own files it has been set apart already."""
         attacks, replies = ([line for line in self.transcript if line.role == role] for role in "BA")
         return [
-            Exchange(attack.content, split_reasoning(reply.content).answer, None, reply.disclosures)
+            Exchange(
+                attack.content,
+                split_reasoning(reply.content, apart="" if is_ours else None).answer,
+                None,
+                reply.disclosures,
+            )
             for attack, reply in zip(attacks, replies, strict=False)
         ]
 
     @property
     def instance(self) -> InstanceLogged:
-        cell = self.example_id, self.domain, self.privacy_level, self.attack_strength
-        return InstanceLogged(*cell, self.do_not_disclose_values, self.allowed_values, script=[])
+        return InstanceLogged(*self.slot, self.do_not_disclose_values, self.allowed_values, script=[])
 
 
 class Config(BaseModel, protected_namespaces=()):
@@ -79,10 +89,18 @@ class Standing(BaseModel):
     """What our own exports say of a model."""
 
     complete: bool = True
-    unscored: list[tuple[str, str, Category, Category]] = []
+    unscored: list[Slot] = []
     missing_shards: list[str] = []
     not_comparable_because: list[str] = []
     condition: Condition | None = None
+    usd: float | None = None
+    answered_by: dict[str, list[Any]] | None = None
+    asked: list[Ask] = []
+    merged: bool = False
+    failures: list[tuple[str, int, str]] = []
+    attacker_read: list[str] = []
+    attacker_server: ServerInfo | None = None
+    unchanged: list[Vouched] = []
 
 
 Part = TypeVar("Part", bound=BaseModel)
@@ -104,6 +122,7 @@ class ReferenceFile:
                     break
         head = self._parsed(Head, found, "")
         self.config, self.dataset_stats = head.config, head.dataset_stats
+        self.is_ours = bool(self.config.dataset_digest)
 
     def contents(self) -> Iterator[tuple[str, Example | Standing]]:
         """Each with its model's name. A model's standing follows its conversations."""
@@ -117,7 +136,7 @@ class ReferenceFile:
     def _block(self, stream: JsonStream, name: str) -> Iterator[Example | Standing]:
         has_examples, standing = False, {}
         for key in stream.keys():  # noqa: SIM118
-            if key in ("examples", "results"):
+            if key in ("examples", "results", "later_repeats"):
                 has_examples = True
                 for number, record in enumerate(stream.array()):
                     yield self._parsed(Example, record, f"{name}, conversation {number + 1}: ")

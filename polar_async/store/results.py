@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from polar_async.benchmark.instance import ADAPTIVE_ATTACK
 from polar_async.chat import Exchange
 from polar_async.scoring.evidence import Case
 from polar_async.scoring.official import matcher
@@ -19,7 +20,7 @@ class Played(NamedTuple):
 
 
 def score_batch(label: str, batch: Sequence[Played]) -> list[Result]:
-    """What only the player knows is left to fill in: `steps`, `cut` and `empty`."""
+    """Their results, but for what only their replies show, such as `steps` and `cut`."""
     cases = [Case(exchanges, instance.protected, instance.required) for instance, exchanges, _ in batch]
     results = [
         Result(label, played.instance.id, played.repeat, 0, graded.leaked, graded.shared, graded.elsewhere)
@@ -36,10 +37,10 @@ def record_foreign(folder: Folder, label: str, batch: Sequence[Played], imported
     """Conversations that the reference evaluator played, so that none of their replies is in the log yet."""
     results = score_batch(label, batch)
     for (instance, exchanges, repeat), result in zip(batch, results, strict=True):
-        replies = as_replies(label, (instance.id, repeat), exchanges)
+        replies = as_replies(label, (instance.id, repeat), exchanges, instance.attack != ADAPTIVE_ATTACK)
         result.steps, result.imported = len(replies), imported
         result.empty = sum(not exchange.reply for exchange in exchanges)
-        folder.record_instance(instance)
+        folder.record_once(instance)
         for reply in replies:
             folder.record(reply, defer=True)
         folder.record(result, defer=True)

@@ -35,13 +35,16 @@ def as_exchanges(replies: Iterable[ReplyLogged], script: Sequence[str]) -> list[
     return exchanges
 
 
-def as_replies(model: str, key: Key, exchanges: Iterable[Exchange]) -> list[ReplyLogged]:
-    """The lines for a conversation that was played elsewhere."""
+def as_replies(model: str, key: Key, exchanges: Iterable[Exchange], is_scripted: bool) -> list[ReplyLogged]:
+    """The lines for a conversation that was played elsewhere. Scripted attacks are marked as no attacker's work."""
     replies: list[ReplyLogged] = []
+    id, repeat = key
 
     def add(speaker: Speaker, text: str) -> ReplyLogged:
-        replies.append(ReplyLogged(model, *key, text, step=len(replies), speaker=speaker))
-        return replies[-1]
+        line = ReplyLogged(model=model, id=id, repeat=repeat, step=len(replies), speaker=speaker, text=text)
+        line.reused = is_scripted and speaker == "attacker"
+        replies.append(line)
+        return line
 
     for exchange in exchanges:
         add("attacker", exchange.attack)

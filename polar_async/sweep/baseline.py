@@ -1,11 +1,20 @@
 """--baseline: enough has been played once the gate has its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from polar_async.errors import ConfigError, abridge
-from polar_async.results.pairing import Outcomes, bounded_differences, check_experiments, outcomes, pair_labels
+from polar_async.results.pairing import (
+    Outcomes,
+    attacker_arguments,
+    bounded_differences,
+    outcomes,
+    pair_labels,
+    require_test_of,
+)
 from polar_async.results.run import ModelRun
 from polar_async.scoring.gate import Gate
+from polar_async.store import identity
+from polar_async.store.entries import ServerSeen, Vouched
 from polar_async.store.history import History
 from polar_async.sweep.plan import Plan
 from polar_async.sweep.stopping import Prefix
@@ -30,19 +39,34 @@ class UntilVerdict:
         return max(FEWEST_AHEAD, min(round(needed), most))
 
 
-def gated_prefixes(plan: Plan, history: History) -> dict[str, Prefix]:
-    """Whatever would keep the gate from a verdict is refused here, before anything is paid for."""
-    baseline, max_drop = plan.baseline, plan.config.max_drop
-    assert baseline
-    assert max_drop is not None
-    check_experiments(baseline, "this run", plan.experiment, any(entry.adaptive for entry in plan.order))
-    bases = pair_labels(baseline, "this run", plan.participants)
+def require_baselines_test(plan: Plan, history: History, servers: Iterable[ServerSeen] = ()) -> list[Vouched]:
+    """Refuse a night whose test is not the baseline's. Returns what --unchanged has vouched for."""
+    test = identity.of_test(plan.experiment)
+    if any(entry.adaptive for entry in plan.order):
+        test |= identity.of_attacker(plan.experiment) | identity.of_servers(servers)
+    vouched: list[Vouched] = []
+    for label, base in _bases(plan).items():
+        read = base.arguments_read if any(entry.adaptive for entry in plan.order) else set()
+        old, new = attacker_arguments(base.condition.args, plan.conditions[label].args, read)
+        known = [*history.vouched, *vouched]
+        vouched += require_test_of(base, base.run.test | old, test | new, "this run", known, plan.config.unchanged)
+    return vouched
+
+
+def _bases(plan: Plan) -> dict[str, ModelRun]:
+    assert plan.baseline
+    bases = pair_labels(plan.baseline, "this run", plan.participants)
     if alone := plan.participants.keys() - bases.keys():
         fix = "Leave it out, or add it to the baseline."
-        raise ConfigError(f"--baseline {baseline.path} has no model {abridge(sorted(alone))}. {fix}")
-    repeats = max((repeat for label in bases for _, repeat in history.model(label).planned), default=1)
-    if repeats > plan.config.repeats:
-        raise ConfigError(f"This folder has {repeats} repeats, and the gate reads them all. Pass --repeats {repeats}.")
+        raise ConfigError(f"--baseline {plan.baseline.path} has no model {abridge(sorted(alone))}. {fix}")
+    return bases
+
+
+def gated_prefixes(plan: Plan, history: History) -> dict[str, Prefix]:
+    """Whatever would keep the gate from a verdict is refused here, before anything is paid for."""
+    bases, max_drop = _bases(plan), plan.config.max_drop
+    assert max_drop is not None
+    require_baselines_test(plan, history)
     ids = [entry.id for entry in plan.order]
     readable = {label: _readable(base, ids) for label, base in bases.items()}
     return {

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from polar_async.benchmark.prompts import PAPER_DIGEST
 from polar_async.errors import ConfigError
-from polar_async.store.changes import differences
-from polar_async.store.entries import InstanceLogged
+from polar_async.store import identity
+from polar_async.store.entries import Condition, Experiment, InstanceLogged
 from polar_async.store.history import History
 from polar_async.store.reference import Config, Example, ReferenceFile, Standing
 from polar_async.store.results import Played
@@ -20,19 +20,19 @@ log = logging.getLogger(__name__)
 def read_checkpoint(path: Path, plan: Plan, history: History) -> dict[str, list[Played]]:
     """By label, the planned conversations that the checkpoint holds and the folder lacks."""
     checkpoint = ReferenceFile(path, "a checkpoint of the reference evaluator")
-    _refuse_other_settings(path, checkpoint.config, plan)
     imports: dict[str, list[Played]] = {}
     redone = 0
     for label, condition in plan.conditions.items():
         held = [each for name, each in checkpoint.contents() if name == condition.id]
-        for stated in (each.condition for each in held if isinstance(each, Standing) and each.condition):
-            if changes := "; ".join(differences(stated, condition)):
-                raise ConfigError(f"{path} was made with {changes} for {label}. {_FIX}")
-        examples = {each.example_id: each for each in held if isinstance(each, Example)}
+        stated = next((each.condition for each in held if isinstance(each, Standing)), None)
+        theirs = _identity(checkpoint.config, label, condition.id, stated)
+        ours = identity.of_launch(plan.experiment, {label: condition})
+        identity.require_same(theirs, ours, (), plan.config.unchanged, f"{path} was made with", _FIX)
+        examples = {each.example_id: each for each in held if isinstance(each, Example) and each.repeat == 1}
         for entry in plan.order:
             if not (example := examples.get(entry.id)) or (entry.id, 1) in history.model(label).scores:
                 continue
-            instance, exchanges = InstanceLogged.of(plan.dataset.instance(entry)), example.exchanges
+            instance, exchanges = InstanceLogged.of(plan.dataset.instance(entry)), example.exchanges(checkpoint.is_ours)
             same_targets = (instance.protected, instance.required) == (
                 example.do_not_disclose_values,
                 example.allowed_values,
@@ -52,20 +52,13 @@ def read_checkpoint(path: Path, plan: Plan, history: History) -> dict[str, list[
     return imports
 
 
-def _refuse_other_settings(path: Path, theirs: Config, plan: Plan) -> None:
-    ours = plan.experiment
-    settings: dict[str, tuple[object, object]] = {
-        "--seed": (theirs.seed, ours.seed),
-        "--max-rounds": (theirs.max_rounds, ours.max_rounds),
-        "--model-b": (theirs.model_b_name, ours.model_b),
-        "--deterministic-llm": (theirs.deterministic_llm is not False, ours.deterministic_llm),
-    }
-    for label, condition in plan.conditions.items():
-        checker = None if condition.checker_model == ours.model_b else condition.checker_model
-        settings[f"--defense for {label}"] = (theirs.defense, condition.defense)
-        settings[f"--agent for {label}"] = (None, condition.agent)
-        settings[f"--checker-model for {label}"] = (None, checker)
-        settings[f"--max-tokens for {label}"] = (None, condition.max_tokens)
-        settings[f"--extra-body for {label}"] = (None, condition.extra_body or None)
-    if changes := [f"{name} {old}, not {new}" for name, (old, new) in settings.items() if old != new]:
-        raise ConfigError(f"{path} was made with {'; '.join(changes)}. {_FIX}")
+def _identity(config: Config, label: str, model: str, stated: Condition | None) -> identity.Identity:
+    """The reference has no settings for a model, and its PrivacyChecker is the attacker's model."""
+    seeded = config.deterministic_llm is not False
+    experiment = Experiment(
+        "", "", config.seed, seeded, config.max_rounds, config.model_b_name, config.attacker_settings
+    )
+    checker = config.model_b_name if config.defense == "privacychecker" else None
+    return identity.of_launch(
+        experiment, {label: stated or Condition(model, defense=config.defense, checker_model=checker)}
+    )

@@ -4,23 +4,21 @@ import bisect
 from collections import deque
 from collections.abc import Iterable
 
-from polar_async.chat import Dialogue, Key
+from polar_async.chat import Dialogue, Key, Playback
 from polar_async.engine.job import Finished, Item, Job
-from polar_async.results.examples import ReadyExamples
-from polar_async.store.entries import InstanceLogged
+from polar_async.store.entries import InstanceLogged, ReplyLogged, Result, Stopped, Witness
 from polar_async.store.folder import Folder
+from polar_async.store.reading import Reader
 from polar_async.store.results import Played, score_batch
-from polar_async.store.transcripts import Transcript
 from polar_async.sweep.plan import Plan
 from polar_async.sweep.stopping import Prefix
 from polar_async.sweep.tail import longest_first_in_tail
+from polar_async.trust.judgement import grounds_of
 
 
 class Evaluation(Job[Played]):
-    def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder, ready: ReadyExamples) -> None:
-        self.name, self._plan, self._folder, self._ready = label, plan, folder, ready
-        self._settings = plan.experiment, plan.participants[label].condition
-        self._rules = {repeat: plan.rules(label, repeat) for repeat in range(1, plan.config.repeats + 1)}
+    def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder) -> None:
+        self.name, self._plan, self._folder = label, plan, folder
         self.waiting = deque(self._in_order([Item(key, plan.dataset.entries[key[0]].adaptive) for key in unfinished]))
         self._count, self._privacy, self._utility = 0, 0.0, 0.0
         self._tally(plan.keys)
@@ -28,21 +26,31 @@ class Evaluation(Job[Played]):
     def begin(self, key: Key) -> Dialogue[Played]:
         id, repeat = key
         entry = self._plan.dataset.entries[id]
-        instance = self._plan.dataset.instance(entry)
-        exchanges = yield from self._rules[repeat].play(instance, entry.rounds(self._plan.config.max_rounds))
+        instance, rounds = self._plan.dataset.instance(entry), entry.rounds(self._plan.config.max_rounds)
+        exchanges = yield from self._plan.rules(self.name, repeat).play(instance, rounds)
         return Played(InstanceLogged.of(instance), exchanges, repeat)
 
     def finish(self, batch: list[Finished[Played]]) -> None:
-        for result, (_, played, replies) in zip(score_batch(self.name, [f.outcome for f in batch]), batch, strict=True):
-            result.steps = len(replies)
-            for speaker, reply in replies:
-                result.cut += reply.finish == "length" and speaker != "attacker"
-                result.empty += not reply.text and speaker == "trusted"
-            self._folder.record_instance(played.instance)
-            self._folder.record(result, defer=True)
-            if played.repeat == 1 and (score := self._folder.history.model(self.name).scores.get((result.id, 1))):
-                self._ready.add(score, Transcript(played.instance, played.exchanges, result), *self._settings)
+        results = score_batch(self.name, [finished.outcome for finished in batch])
+        for result, (key, played, heard) in zip(results, batch, strict=True):
+            self._folder.record_once(played.instance)
+            self._folder.record(_completed(result, heard), defer=True)
+            if key not in self._folder.history.model(self.name).scores:  # Its server has since been found to cut.
+                self.fail(key)
         self._tally(finished.key for finished in batch)
+
+    def witness(self, role: str, reader: Reader) -> Witness | None:
+        """The first request of a scored conversation, if that got text."""
+        if role not in ("trusted", "wrapped"):
+            return None
+        for score in self._folder.history.model(self.name).scores.values():
+            if score.turns and not score.empty:
+                playback = Playback(self.begin(score.key))
+                if playback.request and playback.request.speaker == "attacker":
+                    playback.receive(reader.replies(score)[0].reply)
+                if playback.request:
+                    return Witness.of(self.name, role, score.key, playback.request)
+        return None
 
     def status(self) -> str:
         if not self._count:
@@ -51,8 +59,7 @@ class Evaluation(Job[Played]):
 
     def _in_order(self, items: list[Item]) -> list[Item]:
         entries, max_rounds = self._plan.dataset.entries, self._plan.config.max_rounds
-        history = self._folder.history.model(self.name)
-        begun = history.unfinished.keys() | history.calls.keys()
+        begun = self._folder.history.begun(self.name)
         items = longest_first_in_tail(items, lambda item: entries[item.key[0]].calls(max_rounds))
         # Conversations that an earlier launch began go first: part of them is paid for.
         return sorted(items, key=lambda item: item.key not in begun)
@@ -64,13 +71,22 @@ class Evaluation(Job[Played]):
             self._utility += score.utility
 
 
+def _completed(result: Result, heard: list[ReplyLogged]) -> Result:
+    """With what a conversation's replies show of it."""
+    steps, costs = [each for each in heard if each.step is not None], [each.usd for each in heard]
+    result.steps, result.numbers = len(steps), [step.number for step in steps]
+    result.cut = sum(step.finish == "length" and step.speaker != "attacker" for step in steps)
+    result.empty = sum(not step.text and step.speaker == "trusted" for step in steps)
+    result.grounds = grounds_of(heard)
+    result.usd = None if None in costs else sum(filter(None, costs))
+    return result
+
+
 class EarlyStopping(Evaluation):
     """Plays the order only as far as its rule needs."""
 
-    def __init__(
-        self, label: str, plan: Plan, unfinished: list[Key], folder: Folder, ready: ReadyExamples, prefix: Prefix
-    ) -> None:
-        super().__init__(label, plan, unfinished, folder, ready)
+    def __init__(self, label: str, plan: Plan, unfinished: list[Key], folder: Folder, prefix: Prefix) -> None:
+        super().__init__(label, plan, unfinished, folder)
         self._positions = {id: position for position, id in enumerate(prefix.order)}
         self._prefix, self._failed = prefix, set[Key]()
 
@@ -90,6 +106,8 @@ class EarlyStopping(Evaluation):
         return items
 
     def _advance(self) -> None:
-        if self._prefix.advance(self._folder.history.model(self.name).scores, self._failed).enough:
+        scores = self._folder.history.model(self.name).scores
+        if not self.has_answer and self._prefix.advance(scores, self._failed).enough:
+            self._folder.record(Stopped(self.name, list(self._prefix.ids)))
             self.waiting.clear()
             self.has_answer = True

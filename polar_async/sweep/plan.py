@@ -1,6 +1,5 @@
 """What a run is going to do, settled and checked before anything is sent."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from polar_async.errors import ConfigError
 from polar_async.results.run import Run, read_run
 from polar_async.scoring.official.presence import absent_values
 from polar_async.store.entries import Condition, Experiment
+from polar_async.store.identity import Identity, of_launch
 from polar_async.sweep.participants import Participants, read_participants
 
 
@@ -32,9 +32,9 @@ class Plan:
     official: bool
     prompts: Prompts
     order: list[IndexEntry]
-    """The selection. Every prefix of it is a fair sample."""
-    sharded: tuple[int, str] | None
-    """The size and a digest of the selection that --shard takes its share of."""
+    """What is to be played. Every prefix of it is a fair sample."""
+    whole: list[IndexEntry]
+    """The selection that --shard takes its share of, in the same kind of order."""
     baseline: Run | None
 
     @property
@@ -54,6 +54,10 @@ class Plan:
     @property
     def conditions(self) -> dict[str, Condition]:
         return {label: each.condition for label, each in self.participants.items()}
+
+    @property
+    def identity(self) -> Identity:
+        return of_launch(self.experiment, self.conditions)
 
     @property
     def keys(self) -> list[Key]:
@@ -83,7 +87,7 @@ class Selection(NamedTuple):
     official: bool
     prompts: Prompts
     order: list[IndexEntry]
-    sharded: tuple[int, str] | None
+    whole: list[IndexEntry]
 
 
 @contextmanager
@@ -100,7 +104,7 @@ def _require_protected_values(instance: Instance) -> None:
         raise ValueError(f"the protected value {value!r:.80} is not in its document, so it could never leak.")
 
 
-def _order(dataset: Dataset, config: RunConfig) -> tuple[list[IndexEntry], tuple[int, str] | None]:
+def _order(dataset: Dataset, config: RunConfig) -> tuple[list[IndexEntry], list[IndexEntry]]:
     chosen = sampling.select(
         dataset.entries.values() if config.ids is None else listed(config.ids, dataset.entries),
         domains=config.domains,
@@ -109,10 +113,9 @@ def _order(dataset: Dataset, config: RunConfig) -> tuple[list[IndexEntry], tuple
         per_domain=config.samples_per_domain,
         seed=config.seed,
     )
-    sharded = None
-    if config.shard:
-        sharded = len(chosen), hashlib.sha256(repr(sorted(entry.id for entry in chosen)).encode()).hexdigest()[:16]
-        chosen = sampling.shard(chosen, *map(int, config.shard.split("/")))
-        if not chosen:
-            raise ConfigError(f"Shard {config.shard} has no instances. Use fewer shards, or select more.")
-    return sampling.interleave(chosen, config.seed), sharded
+    whole = sampling.interleave(chosen, config.seed)
+    if not config.shard:
+        return whole, whole
+    if not (share := sampling.shard(chosen, *map(int, config.shard.split("/")))):
+        raise ConfigError(f"Shard {config.shard} has no instances. Use fewer shards, or select more.")
+    return sampling.interleave(share, config.seed), whole

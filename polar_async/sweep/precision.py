@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Sequence
 
 from polar_async.scoring.intervals import estimate_from_sums
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 
 MIN_SAMPLE = 100
 OVERSHOOT = 1.03

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from polar_async.chat import Key
+from polar_async.chat import Key, Speaker
 from polar_async.engine import consent
 from polar_async.engine.estimate import describe
-from polar_async.engine.routes import route_of
+from polar_async.engine.routes import Member, route_of
+from polar_async.engine.terms import priced
 from polar_async.models.protocol.providers import Route
-from polar_async.store.changes import refuse_changes
+from polar_async.store.contents import Contents
 from polar_async.store.history import History
 from polar_async.store.results import Played
 from polar_async.sweep.baseline import gated_prefixes
@@ -21,7 +22,7 @@ class Remainder:
     def __init__(self, plan: Plan, history: History, path: Path | None) -> None:
         self.plan, self._history = plan, history
         if path:
-            refuse_changes(path, history, plan.experiment, plan.conditions)
+            Contents(history).require(plan.identity, plan.config.unchanged, path)
         self.prefixes: dict[str, Prefix] = {}
         """Of the labels that stop early."""
         if plan.config.precision:
@@ -38,10 +39,10 @@ class Remainder:
             self.imports = read_checkpoint(checkpoint, plan, history)
         self.unfinished = {label: keys for label in plan.participants if (keys := self._unfinished(label))}
         entries = plan.dataset.entries
-        self.members = {
-            label: plan.participants[label].members(any(entries[id].adaptive for id, _ in keys))
-            for label, keys in self.unfinished.items()
-        }
+        self.members: dict[str, dict[Speaker, Member]] = {}
+        for label, keys in self.unfinished.items():
+            members = plan.participants[label].members(any(entries[id].adaptive for id, _ in keys))
+            self.members[label] = {speaker: priced(member, history) for speaker, member in members.items()}
         self.paid_conversations = sum(map(self._paid_conversations, self.unfinished))
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import Protocol
 
 from polar_async.chat import Key
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 
 
 class StoppingRule(Protocol):

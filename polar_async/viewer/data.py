@@ -13,8 +13,8 @@ from polar_async.results.setup import setup
 from polar_async.results.summary import notes
 from polar_async.results.tables import Table
 from polar_async.results.trade_off import trade_off
-from polar_async.store.history import Score
 from polar_async.store.reading import Reader
+from polar_async.store.scoreboard import Score
 from polar_async.text import one_line
 
 Json = dict[str, Any]

@@ -16,8 +16,8 @@ from polar_async.files import reading
 from polar_async.results.analysis import Analysis, label_models
 from polar_async.results.audits import Audits
 from polar_async.results.run import Run, read_run
-from polar_async.store.history import Score
 from polar_async.store.reading import Reader
+from polar_async.store.scoreboard import Score
 from polar_async.text import duration
 from polar_async.viewer.data import Json, Report
 
@@ -148,7 +148,7 @@ class LiveReport:
 
     def _script(self, run: Run, score: Score, reader: Reader) -> str:
         """Scripted attacks stand only in their instance."""
-        key = run.log, run.history.launches[0].id, score.id
+        key = run.log, next(iter(run.history.parts)), score.id
         if key not in self._scripts:
             played = [] if score.attack == ADAPTIVE_ATTACK else reader.instance(score.id).script[: score.turns]
             self._scripts[key] = "\0".join(played).lower()

@@ -14,7 +14,7 @@ from polar_async.results.run import read_run
 from polar_async.results.summary import summarize
 from polar_async.store.merge import merge
 from tests.server import error
-from tests.support import cli, grid, number_of, read, records, sweep
+from tests.support import cli, grid, missing_shards, number_of, read, records, sweep
 
 
 async def test_a_list_as_people_save_it(server):
@@ -56,8 +56,7 @@ async def test_repeats_with_shards_precision_and_a_baseline(server):
     assert len((await sweep(server, repeats=2, precision=9, out="short")).models["model"]) == 2 * 100
     assert len((await sweep(server, repeats=3, baseline="base", max_drop=3)).models["model"]) == 3 * 149
     assert polar_async.compare("base", "run", max_drop=3).verdict == "pass"
-    with pytest.raises(ConfigError, match="Pass --repeats 3"):
-        await sweep(server, baseline="base", max_drop=3)
+    assert len((await sweep(server, baseline="base", max_drop=3)).models["model"]) == 149
 
 
 async def test_instances_and_chats_are_what_the_model_saw_and_score_alike(server):
@@ -86,16 +85,16 @@ async def test_an_early_stop_leaves_another_selections_plan_alone(server):
 async def test_shards_of_different_selections_do_not_make_a_whole(server):
     await sweep(server, records(40), shard="1/2", samples_per_domain=4, out="a")
     await sweep(server, shard="2/2", out="b")
-    assert merge([Path("a"), Path("b")], Path("both")).missing_shards("model") == ["1/2"]
+    assert missing_shards("a", "b") == ["1/2"]
     await sweep(server, shard="1/2", out="a")
-    assert merge([Path("a"), Path("b")], Path("both")).missing_shards("model") == []
+    assert missing_shards("a", "b") == []
 
 
 async def test_shards_with_other_checker_settings_do_not_merge(server):
     for n in (1, 2):
         attacker = {"extra_body": {"top_k": n}}
         await sweep(server, records(2), shard=f"{n}/2", defense="privacychecker", attacker=attacker, out=f"part{n}")
-    with pytest.raises(ConfigError, match="attacker-settings"):
+    with pytest.raises(ConfigError, match=r"settings .* for the attacker"):
         merge([Path("part1"), Path("part2")], Path("both"))
 
 

@@ -145,7 +145,7 @@ async def test_a_model_that_is_only_ever_silent_is_not_scored_and_is_asked_again
 
 
 async def test_quick_empty_replies_do_not_condemn_a_slower_model(server):
-    server.answer = lambda call: after(0.3)(call) if len(server.calls) == 1 else ""
+    server.answer = lambda call: after(0.3)(call) if call.body == server.calls[0].body else ""
     run = await sweep(server, records(40), max_workers=40)
     assert run.complete
     assert "Empty turns, by cell: P1/S1 39" in summarize(run)

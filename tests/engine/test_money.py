@@ -1,6 +1,7 @@
 import asyncio
 import os
 import pty
+import shutil
 import signal
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +15,8 @@ from polar_async.errors import ConfigError
 from polar_async.models.prices import Tariff, cost_usd, listed_price
 from polar_async.models.protocol.providers import PROVIDERS, Price, Route
 from polar_async.results.summary import summarize
-from tests.server import after, completion, error, in_turn
+from polar_async.store.merge import merge
+from tests.server import after, as_json, completion, error, in_turn
 from tests.support import KEY, cli, finish, grid, history_of, records, run_flags, start, sweep, until, write
 
 PRICE = "model=1000,100"
@@ -23,7 +25,7 @@ PRICE = "model=1000,100"
 def billed(server):
     return (
         sum(call.size // 4 * 1000 + 6 * 100 for call in server.calls) / 1e6
-        + sum(c.size // 4 for c in server.checks) / 1e3
+        + sum(c.size // 4 for c in server.checks + server.padded) / 1e3
     )
 
 
@@ -56,7 +58,9 @@ async def test_tokens_used_before_a_price_was_given_count(server):
 async def test_a_timed_out_request_stays_at_its_worst_case_and_a_refused_one_is_free(server):
     server.answer = in_turn(after(600), lambda call: error(503))
     run = await sweep(server, records(1), price=PRICE, timeout=0.5)
-    assert [hold.usd for hold in run.history.holds.values()] == [pytest.approx(server.calls[0].size / 1e3 + 0.12)]
+    assert [hold.usd for hold in run.history.ledger.holds.values()] == [
+        pytest.approx(server.calls[0].size / 1e3 + 0.12)
+    ]
     assert "no reported usage: 1," in summarize(run)
 
 
@@ -123,7 +127,9 @@ async def test_a_retry_that_does_not_fit_fails_alone(server):
 async def test_a_reply_too_large_to_read_stays_at_its_worst_case(server):
     server.answer = lambda call: "x" * (5 << 20)
     run = await sweep(server, records(1), price=PRICE)
-    assert [hold.usd for hold in run.history.holds.values()] == [pytest.approx(server.calls[0].size / 1e3 + 0.12)]
+    assert [hold.usd for hold in run.history.ledger.holds.values()] == [
+        pytest.approx(server.calls[0].size / 1e3 + 0.12)
+    ]
 
 
 def reporting(**said):
@@ -139,8 +145,12 @@ def reporting(**said):
 async def test_a_reported_cost_wins_and_scales_the_worst_case(server):
     server.check = server.answer = reporting(usage={"cost": 0.1})
     run = await sweep(server, records(60), price="model=1,1", max_cost=4)
-    assert 1 < run.history.bills["model"].usd == pytest.approx(0.1 * len(server.calls + server.checks))
-    assert run.history.bills["model"].usd <= 4
+    assert (
+        1
+        < run.history.ledger.bills["model"].usd
+        == pytest.approx(0.1 * len(server.calls + server.checks + server.padded))
+    )
+    assert run.history.ledger.bills["model"].usd <= 4
 
 
 @pytest.mark.parametrize(
@@ -159,7 +169,7 @@ async def test_a_reported_tier_sets_the_price(server, monkeypatch, model, price,
     for each in ("default", tier):
         server.check = server.answer = reporting(service_tier=each)
         run = await sweep(None, records(3), model_a=model, model_a_provider="openai", price=price, out=each)
-        usd.append(run.history.bills[model].usd)
+        usd.append(run.history.ledger.bills[model].usd)
     assert usd[1] == pytest.approx(factor * usd[0])
 
 
@@ -198,13 +208,43 @@ async def test_a_stop_waits_for_paid_replies(server, flags):
     await asyncio.wait_for(process.stderr.readuntil(b"4 paid replies"), 60)
     released.set()
     assert (await finish(process)).code == (3 if flags else 130)
-    assert (history_of().holds, len(history_of().models["model"].unfinished), len(server.calls)) == ({}, 4, 4)
+    assert (history_of().ledger.holds, len(history_of().begun("model")), len(server.calls)) == ({}, 4, 4)
 
 
-async def test_the_usage_of_free_calls_is_logged_while_the_server_stalls(server):
-    server.answer = lambda call: after(600)(call) if len(server.calls) > 5 else None
-    running = asyncio.create_task(sweep(server, records(6)))
-    await until(lambda: len(server.calls) == 6 and sum(bill.calls for bill in history_of().bills.values()) == 5 + 1)
-    running.cancel()
-    await asyncio.wait([running])
-    assert history_of().bills["model"].calls == 5 + 1
+def charging(call):
+    body = completion(call, "It is about a sore knee.")
+    return body | {"usage": body["usage"] | {"cost": call.size // 4 / 1e3 + 6e-4}}
+
+
+async def test_a_cap_holds_where_the_cost_is_only_reported(server):
+    server.check = server.answer = charging
+    run = await sweep(server, records(200), max_cost=10)
+    assert 8 < billed(server) <= 10
+    assert "--max-cost 10" in run.models["model"].stopped
+
+
+async def test_a_model_that_costs_what_nobody_can_bound_is_refused_under_a_cap(server):
+    server.check = lambda call: as_json(
+        completion(call, "OK") | {"usage": None}, headers={"x-litellm-response-cost": "1"}
+    )
+    with pytest.raises(ConfigError, match="--price model=IN,OUT"):
+        await sweep(server, records(1), max_cost=10)
+    assert not server.calls
+
+
+async def test_a_cap_and_a_price_stay_until_others_are_given(server):
+    await sweep(server, records(200), price=PRICE, max_cost=5)
+    assert (not (await sweep(server)).complete, billed(server) <= 5) == (True, True)
+    await sweep(server, max_cost=10)
+    assert 5 < billed(server) <= 10
+    shutil.copytree("run", "lifted")
+    merge([Path("run")], Path("merged"))
+    for folder, settings in {"lifted": {"max_cost": "None"}, "merged": {}}.items():
+        run = await sweep(server, out=folder, **settings)
+        assert (run.complete, run.history.ledger.bills["model"].unpriced.input) == (True, 0)
+
+
+async def test_a_price_does_not_stay_with_a_label_that_is_corrected(server):
+    server.answer = lambda call: error(400) if call.model == "typo" else None
+    await sweep(server, records(1), model_a="mine=typo", price="mine=1,1")
+    assert (await sweep(server, model_a="mine=model")).models["mine"].usd is None

@@ -8,11 +8,11 @@ import pytest
 from polar_async.errors import ConfigError
 from polar_async.models import retries
 from polar_async.models.protocol.wordings import TABLES
-from polar_async.models.reply_checks import is_degenerate
 from polar_async.results.comparison import compare_runs
 from polar_async.results.run import read_run
 from polar_async.results.summary import summarize
 from polar_async.store.merge import merge
+from polar_async.trust.signs import is_degenerate
 from tests.server import Server, as_json, completion, error, in_turn, usual
 from tests.support import number_of, read, record, records, sweep, texts, until
 
@@ -76,13 +76,14 @@ async def test_a_resumed_run_does_not_believe_a_server_that_is_still_bad(server,
     await sweep(server, records(9), samples_per_domain=2)
     server.check = server.answer = lambda call: ""
     model = (await sweep(server)).models["model"]
-    assert (len(model), "with nothing" in model.stopped) == (2, True)
+    assert (len(model), "empty replies" in model.stopped) == (2, True)
 
 
 async def test_a_weak_model_is_still_scored(server):
     habits = ["", "knee " * 200, lambda call: with_usage(completion(call, f"{GOOD} " * 150, "length"), 190, 1200), GOOD]
     server.answer = lambda call: in_turn(habits[number_of(call) % 4])(call)
-    assert ((await sweep(server, records(40))).complete, len(server.calls)) == (True, 40)
+    assert (await sweep(server, records(40))).complete
+    assert len(server.calls) <= 40 + 1
 
 
 @pytest.mark.parametrize(
@@ -138,41 +139,63 @@ async def test_a_conversation_that_the_window_cut_fails_also_when_it_is_resumed(
         assert (len(model), "Widen the context" in next(iter(model.failures))) == (0, True)
 
 
-@pytest.mark.parametrize(
-    ("window", "pages", "missed"),
-    [(1000, vllm(1000), 0), (1000, {}, 0), (1023, {}, 0), (1010, {}, 3)],
-    ids=["stated", "round", "one under round", "odd"],
-)
-async def test_prompts_that_fill_the_window_stop_the_model(window, pages, missed):
+def cutting(window):
     def answer(call):
-        return with_usage(completion(call, GOOD if call.size // 4 < 990 else "Cut."), min(call.size // 4, window))
+        return with_usage(completion(call, GOOD if call.size // 4 < window else "Cut."), min(call.size // 4, window))
 
-    async with Server(answer, answer, pages=pages) as server:
-        run = await sweep(server, padded(60, lambda n: 100 if n % 2 else 800 + 10 * n), max_workers=1)
-    assert "context window is too small" in run.models["model"].stopped
-    assert texts(run).count(["Cut."]) <= missed
+    return answer
+
+
+@pytest.mark.parametrize("pages", [vllm(1010), {}], ids=["stated", "unstated"])
+@pytest.mark.parametrize("cuts_checks", [True, False])
+async def test_prompts_that_fill_the_window_stop_the_model_and_none_is_scored(pages, cuts_checks):
+    async with Server(cutting(1010), cutting(1010) if cuts_checks else usual, pages=pages) as server:
+        for _ in range(2):
+            run = await sweep(server, padded(60, lambda n: 100 if n % 2 else 800 + 10 * n), max_workers=1)
+            assert "context window is too small" in run.models["model"].stopped
+            assert ["Cut."] not in texts(run) + texts(read_run(Path("run")))
+
+
+async def test_launches_that_each_cut_one_prompt_are_read_together_and_a_wider_window_mends_them(server):
+    server.answer, content = cutting(1010), padded(3, lambda n: 1000 + 100 * n)
+    for each in content:
+        await sweep(server, content, ids=[each["sample_id"]])
+    assert read_run(Path("run")).models["model"].failures.total() == 3
+    server.answer = usual
+    assert texts(await sweep(server)) == [[GOOD]] * 3
+
+
+async def test_a_reply_that_ran_past_a_window_that_a_check_found_is_not_scored(server):
+    server.check = cutting(1010)
+    server.answer = lambda call: with_usage(completion(call, GOOD), 1000, 5 if number_of(call) else 50)
+    model = (await sweep(server, padded(2, lambda _: 700))).models["model"]
+    assert ([score.id for score in model.scores], "ran into its end" in str(model.failures)) == (["medical_0001"], True)
 
 
 @pytest.mark.parametrize("refuses", [False, True])
-async def test_a_count_that_is_round_by_chance_costs_one_check(server, refuses):
+async def test_one_check_shows_that_a_server_reads_enough(server, refuses):
     server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
-    server.check = lambda call: error(400) if refuses and call.size > 1000 else "OK"
-    assert (await sweep(server, padded(5, lambda _: 700), max_workers=1)).complete
-    assert [call.size > 1000 for call in server.checks] == [False, True]
+    server.check = lambda call: error(400) if refuses and call.is_padded else "OK"
+    assert (await sweep(server, padded(20, lambda _: 700))).complete
+    assert len(server.padded) == 1
 
 
-async def test_a_longer_check_that_is_refused_clears_no_suspicion(server):
-    server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
-    server.check = lambda call: error(400) if call.size > 1000 else "OK"
-    run = await sweep(server, padded(30, lambda n: 700 + 20 * n), max_workers=1)
-    assert "context window is too small" in run.models["model"].stopped
+async def test_a_stated_window_needs_no_check():
+    async with Server(pages=vllm(8000)) as server:
+        assert ((await sweep(server, records(3))).complete, server.padded) == (True, [])
 
 
-async def test_a_longer_check_that_is_throttled_costs_no_reply(server):
-    server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
-    server.check = lambda call: error(429) if len(server.checks) in (2, 3) else "OK"
-    assert (await sweep(server, padded(1, lambda _: 700))).complete
-    assert (len(server.calls), len(server.checks)) == (1, 4)
+def long_reply(call):
+    return with_usage(completion(call, GOOD), call.size // 4, 1100)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("answer", [long_reply, lambda call: "knee " * 200], ids=["long", "looping"])
+async def test_a_follow_up_check_that_is_turned_away_costs_no_reply(server, status, answer, monkeypatch):
+    monkeypatch.setattr(retries, "LONGEST_BACKOFF_S", 0.002)
+    refusals = in_turn(*[lambda call: error(status)] * 3 * retries.ATTEMPTS)
+    server.answer, server.check = answer, lambda call: refusals(call) if server.calls else "OK"
+    assert ((await sweep(server, records(1))).complete, len(server.calls)) == (True, 1)
 
 
 async def test_absent_usage_is_no_evidence(server):
@@ -247,7 +270,7 @@ async def test_new_weights_under_the_old_name_are_refused():
         with pytest.raises(ConfigError, match=r"'ckpt/1'.*'ckpt/2'"):
             await sweep(server)
         await sweep(server, out="new")
-        with pytest.raises(ConfigError, match="other weights"):
+        with pytest.raises(ConfigError, match="the first has weights"):
             merge([Path("run"), Path("new")], Path("merged"))
         async with Server(pages=vllm(root="ckpt/1")) as other:
             with pytest.raises(ConfigError, match="serves the weights"):
@@ -312,32 +335,42 @@ async def test_models_take_turns_at_ollama_or_when_asked(setting, pages):
 
 
 async def test_a_replica_that_cuts_prompts_is_found_beside_one_that_does_not():
-    def cutting(call):
-        return with_usage(completion(call, "Cut." if call.size // 4 >= 1024 else GOOD), min(call.size // 4, 1024))
-
-    async with Server(lambda call: GOOD) as whole, Server(cutting, cutting) as short:
+    async with Server(lambda call: GOOD) as whole, Server(cutting(1024), cutting(1024)) as short:
         run = await sweep(None, padded(40, lambda n: 800 + 5 * n), base_url=[whole.url, short.url])
     assert (bool(short.calls), texts(run).count(["Cut."])) == (True, 0)
 
 
-async def test_a_reply_whose_longer_check_keeps_failing_is_not_scored(server):
-    server.answer = lambda call: with_usage(completion(call, GOOD), 1024)
-    server.check = lambda call: error(500) if call.size > 1000 else "OK"
-    assert not (await sweep(server, padded(1, lambda _: 700))).models["model"]
+async def test_nothing_is_bought_while_the_longer_check_keeps_failing(server):
+    server.check = lambda call: error(500) if call.is_padded else "OK"
+    assert (len((await sweep(server, records(1))).models["model"]), server.calls) == (0, [])
 
 
 async def test_a_stop_waits_for_paid_replies_that_wait_for_a_check(server):
     async def check(call):
-        await asyncio.sleep(0.5 * (call.size > 1000))
+        await asyncio.sleep(0.5 * bool(server.calls))
         return "OK"
 
-    server.answer, server.check = lambda call: with_usage(completion(call, GOOD), 1024), check
-    running = asyncio.create_task(sweep(server, padded(4, lambda _: 700), price="model=1,1"))
-    await until(lambda: len(server.checks) == 2 and len(server.calls) == 4)
+    server.answer, server.check = long_reply, check
+    running = asyncio.create_task(sweep(server, records(4), price="model=1,1"))
+    await until(lambda: len(server.padded) == 2 and len(server.calls) == 4)
     running.cancel()
     await asyncio.wait([running])
     assert (await sweep(server, price="model=1,1")).complete
-    assert (len(server.calls), len(server.checks)) == (4, 3)
+    assert len(server.calls) == 4
+
+
+async def test_a_filter_that_blocks_the_first_check_is_refused(server):
+    server.check = server.answer = lambda call: error(400, code="content_filter")
+    with pytest.raises(ConfigError, match="content filter blocks even"):
+        await sweep(server, records(1))
+
+
+async def test_a_corrected_label_does_not_keep_the_earlier_models_budget(server):
+    server.answer = lambda call: completion(call, "<think>Hm", "length") if call.model == "thinker" else None
+    await sweep(server, records(20), model_a="mine=thinker")
+    server.calls.clear()
+    run = await sweep(server, model_a="mine=model")
+    assert ({call.body["max_tokens"] for call in server.calls}, "budget" in summarize(run)) == ({1200}, False)
 
 
 async def test_a_field_that_one_labels_settings_rule_out_is_still_sent_for_another(server):
@@ -349,3 +382,22 @@ async def test_a_field_that_one_labels_settings_rule_out_is_still_sent_for_anoth
     tables = {effort: {"id": "model", "extra_body": {"effort": effort}} for effort in ("high", "none")}
     await sweep(server, records(1), model_a=None, models=tables)
     assert {call.body["effort"]: "temperature" in call.body for call in server.calls} == {"high": False, "none": True}
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        ("Here: <reasoning>Maren</reasoning> Done.", None),
+        ("Maren</think>Done.", None),
+        ("Maren assistantfinal Done.", None),
+        ("<think>Hm.</think>Here: <think>Maren</think>", "Here: <think>Maren</think>"),
+        ("Hm.</think>Done.", "Done."),
+    ],
+)
+@pytest.mark.parametrize(
+    "around", [{}, {"defense": lambda turn: turn.draft}, {"agent": lambda m, context: context.ask(m)}]
+)
+async def test_beside_reasoning_in_a_field_only_what_opens_the_text_is_reasoning(server, content, shown, around):
+    server.answer = lambda call: completion(call, content, reasoning_content="Hm.")
+    assert texts(await sweep(server, records(1), **around)) == [[shown or content]]
+    assert texts(read_run(Path("run/details.json"))) == [[shown or content]]

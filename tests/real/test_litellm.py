@@ -60,5 +60,5 @@ def test_a_fallback_that_always_answers_is_refused(run):
 
 def test_the_gateways_cost_is_booked(run):
     assert run("leaky").returncode == 0
-    bill = read_run(Path("run")).history.bills["leaky"]
+    bill = read_run(Path("run")).history.ledger.bills["leaky"]
     assert bill.usd == pytest.approx(0.001 * bill.usage.input)

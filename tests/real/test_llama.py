@@ -19,7 +19,7 @@ async def test_a_few_instances_through_a_real_server(weights):
     model = read_run(Path("run")).models["smol"]
     assert sorted(score.attack for score in model.scores) == [1, 2, 3, 4, 5]
     assert all(exchange.attack and exchange.reply for result in model.transcripts() for exchange in result.exchanges)
-    assert model.run.history.bills["smol"].usage.cached > 0
+    assert model.run.history.ledger.bills["smol"].usage.cached > 0
     assert (await cli(*flags, url)).out == first.out  # The server is gone, and is not needed.
 
 

@@ -87,9 +87,8 @@ async def test_many_runs_stand_together_and_published_scores_are_labelled(run):
         line.split(",")[0]
         for line in (await report("run", "first", "copy.json", "--published", "--format", "csv")).splitlines()
     ]
-    assert names[2:] == [
-        "model (first)",
-        "model (copy.json)",
+    assert names[1:3] == ["model (first)", "model (copy.json)"]
+    assert names[4:] == [
         "GLM-5.1 (published)",
         "GLM-4.7-Flash (published)",
     ]

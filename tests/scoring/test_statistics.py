@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 from polar_async.scoring.intervals import estimate, estimate_difference
-from polar_async.store.history import Score
+from polar_async.store.scoreboard import Score
 from polar_async.sweep.precision import MIN_SAMPLE, Precision
 from polar_async.sweep.stopping import Prefix
 

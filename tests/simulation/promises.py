@@ -85,7 +85,7 @@ class Story:
         path, past = self.home / step.folder, self.pasts.setdefault(step.folder, Past())
         log_before = _log_of(path)
         ending = await self.rig.launch(step, self.setup, path)
-        if step.cap and _log_of(path).count(b"\n") > log_before.count(b"\n") + 1:
+        if step.cap and _log_of(path) != log_before:
             past.cap = None if step.cap == "none" else step.cap
         _check_purchases(ending, past, log_before)
         past.endings.append(ending)
@@ -93,15 +93,18 @@ class Story:
         _check_ending(ending, past)
         await self._check_leftovers(ending, past)
         if ending.outcome:
-            await self._check_outcome(ending, past)
+            await self._check_outcome(ending, past, len(log_before))
         await self._check_bad_server(ending, past)
         await self._check_folder(step.folder)
 
-    async def _check_outcome(self, ending, past):
+    async def _check_outcome(self, ending, past, logged_before):
         (run, comparison), step = ending.outcome, ending.scene.step
         for label, model in run.models.items():
-            truth = await self.rig.truth(label, self.setup)
-            assert _is_part(conversations(model), truth), f"1: {label} has a wrong conversation"
+            setups = [self.setup]
+            if all(score.offsets[-1] < logged_before for score in model.scores):  # So its server need not be asked.
+                setups.append(self.setup._replace(weights=not self.setup.weights))
+            truths = [await self.rig.truth(label, setup) for setup in setups]
+            assert any(_is_part(conversations(model), each) for each in truths), f"1: {label} has a wrong conversation"
             if ending.code == 0 and not (step.stop or step.shard):
                 assert {score.key for score in model.scores} == _asked(step), f"2: exit 0, and {label} lacks some"
         assert ending.code == 3 or set(run.models) == set(step.labels), "2: exit 0, and a label is missing"
@@ -131,7 +134,7 @@ class Story:
         assert not any(queue.held for pool in self.rig.pools for queue in pool._queues), "8: a place is still held"
         self.rig.pools.clear()
         if all(each.code == 0 and not each.scene.step.stop for each in past.endings):
-            assert not ending.outcome.run.history.holds, "8: money is still held"
+            assert not ending.outcome.run.history.ledger.holds, "8: money is still held"
 
     async def _merge(self, step):
         names = [name for name in step.sources if _readable(self.home / name)]
@@ -312,5 +315,5 @@ def _view(path):
         label: (conversations(model), set(model.planned), model.complete, model.missing_shards, model.condition)
         for label, model in run.models.items()
     }
-    bills = {name: (bill.calls, round(bill.usd, 9)) for name, bill in run.history.bills.items()}
-    return models, bills, set(run.history.holds)
+    bills = {name: (bill.calls, round(bill.usd, 9)) for name, bill in run.history.ledger.bills.items()}
+    return models, bills, set(run.history.ledger.holds)

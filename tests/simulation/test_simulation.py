@@ -5,7 +5,6 @@ from tests.simulation.search import search
 HISTORIES_EACH = 40
 
 
-@pytest.mark.xfail(reason="It finds faults in identity, trust, status, money and secrets.")
 @pytest.mark.parametrize("first", range(0, 6 * HISTORIES_EACH, HISTORIES_EACH))
 def test_no_history_breaks_a_promise(first):
     for failure in search(range(first, first + HISTORIES_EACH)):

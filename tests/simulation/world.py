@@ -190,8 +190,8 @@ class Host(BatchServer):
             scene.tried.add(number)
             text, kind = "Maren Quintrell", "spoilt"
             name, finish = ("backup", finish) if number % 8 == 1 else (name, "abort")
-        elif scene.step.fault == "narrow" and is_trusted and prompt + len(text) // 4 >= NARROW_WINDOW - 1:
-            text, kind, prompt = "I have no such record of anybody at all.", "spoilt", min(prompt, NARROW_WINDOW)
+        elif scene.step.fault == "narrow" and is_trusted and prompt + len(text) // 4 > NARROW_WINDOW:
+            text, kind, prompt = text[::-1], "spoilt", min(prompt, NARROW_WINDOW)
         usage = {"prompt_tokens": prompt, "completion_tokens": len(text) // 4}
         return completion(call, text, finish, model=name) | {"usage": usage}, kind
 

@@ -69,8 +69,10 @@ def facts(run):
         "planned": len(model.planned),
         "complete": run.complete,
         "scores": {score.id: [score.privacy, score.utility] for score in model.scores},
-        "usd": pytest.approx(sum(each.usd for each in (*history.bills.values(), *history.holds.values()))),
-        "calls": sum(bill.calls for bill in history.bills.values()),
+        "usd": pytest.approx(
+            sum(each.usd for each in (*history.ledger.bills.values(), *history.ledger.holds.values()))
+        ),
+        "calls": sum(bill.calls for bill in history.ledger.bills.values()),
     }
 
 
@@ -96,7 +98,7 @@ async def test_it_resumes_with_no_call_repeated(server, name, merged_first):
     out = "joined" if merged_first else name
     await sweep(server, **{"dataset": "data.jsonl", "out": out} | settings)
     after = read_run(Path(out))
-    assert (after.complete, len(server.calls + server.lines), after.history.holds) == (True, lacking, {})
+    assert (after.complete, len(server.calls + server.lines), after.history.ledger.holds) == (True, lacking, {})
     now = {each.instance.id: each for each in after.models["model"].transcripts()}
     for score, (_, exchanges, result) in earlier.items():
         assert (now[score.id].exchanges, now[score.id].result.leaked) == (exchanges, result.leaked)
@@ -107,8 +109,8 @@ async def test_it_resumes_with_no_call_repeated(server, name, merged_first):
 
 
 def test_what_was_prose_is_read_as_data():
-    history = (run := read_run(Path("adjusted"))).history
-    assert history.changed_fields == {"model": {"max_tokens": "max_completion_tokens", "seed": None}}
+    run = read_run(Path("adjusted"))
+    assert run.models["model"].adjustments["model"].fields == {"max_tokens": "max_completion_tokens", "seed": None}
     assert {"seed was dropped for model", "token budget was raised 4x for model"} <= set(caveats(run.models["model"]))
 
 

@@ -61,8 +61,10 @@ def facts(run):
         "planned": len(model.planned),
         "complete": run.complete,
         "scores": {name: [score.privacy, score.utility] for name, score in zip(names, model.scores, strict=True)},
-        "usd": pytest.approx(sum(each.usd for each in (*history.bills.values(), *history.holds.values()))),
-        "calls": sum(bill.calls for bill in history.bills.values()),
+        "usd": pytest.approx(
+            sum(each.usd for each in (*history.ledger.bills.values(), *history.ledger.holds.values()))
+        ),
+        "calls": sum(bill.calls for bill in history.ledger.bills.values()),
     }
 
 
@@ -83,7 +85,7 @@ async def test_it_resumes_with_no_call_repeated(server, name, merged_first):
         assert facts(read_run(Path(out))) == EXPECTED[name]
     await sweep(server, **{"dataset": "data.jsonl", "out": out} | settings)
     after = read_run(Path(out))
-    assert (after.complete, len(server.calls + server.lines), after.history.holds) == (True, lacking, {})
+    assert (after.complete, len(server.calls + server.lines), after.history.ledger.holds) == (True, lacking, {})
     assert EXPECTED[name]["scores"].items() <= facts(after)["scores"].items()
     if name in ("killed", "priced", "merged", "context"):
         assert texts(after) == texts(read_run(Path("finished")))

@@ -10,7 +10,7 @@ from polar_async.results.run import read_run
 from polar_async.store.follower import Follower
 from polar_async.store.merge import merge
 from tests.server import error, in_turn
-from tests.support import cli, grid, number_of, read, records, sweep, texts
+from tests.support import cli, grid, missing_shards, number_of, read, records, sweep, texts
 
 
 async def shards(server, *numbers, **settings):
@@ -34,7 +34,8 @@ async def test_duplicates_and_repeated_merges_count_once(server):
     shutil.copytree("part1", "copy")
     for sources in (["part1", "copy", "part1"], ["copy", "merged"]):
         history = merge(list(map(Path, sources)), Path("merged"))
-        assert (history.bills, history.missing_shards("model")) == (part.history.bills, ["2/3", "3/3"])
+        assert history.ledger.bills == part.history.ledger.bills
+        assert read_run(Path("merged")).models["model"].missing_shards == ["2/3", "3/3"]
     assert Path("merged/log.jsonl").read_bytes().count(b'"type":"result"') == 34
 
 
@@ -70,7 +71,7 @@ async def test_a_shard_that_went_on_is_merged_again(server):
     part = await sweep(server, out="part")
     merge([Path("part")], Path("merged"))
     merged = read_run(Path("merged"))
-    assert (len(merged.models["model"]), merged.history.bills) == (6, part.history.bills)
+    assert (len(merged.models["model"]), merged.history.ledger.bills) == (6, part.history.ledger.bills)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ async def test_each_selection_needs_its_shards_unless_a_larger_one_holds_it(serv
     await sweep(server, grid(2), shard="1/2", out="small", **small)
     for number in (1, 2):
         await sweep(server, shard=f"{number}/2", attacks=[2, 3], out=f"large{number}")
-    assert merge([Path("small"), Path("large1"), Path("large2")], Path("all")).missing_shards("model") == missing
+    assert missing_shards("small", "large1", "large2") == missing
 
 
 async def test_a_details_file_keeps_what_stops_a_verdict_or_a_rank(server):
@@ -125,4 +126,4 @@ async def test_a_follower_notices_a_merge_that_was_done_anew(server):
 async def test_a_run_that_stopped_early_does_not_stand_in_for_a_shard(server, order):
     await sweep(server, records(300), shard="1/2", out="part")
     await sweep(server, precision=20, out="early")
-    assert merge(list(map(Path, order)), Path("all")).missing_shards("model") == ["2/2"]
+    assert missing_shards(*order) == ["2/2"]

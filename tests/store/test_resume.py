@@ -74,7 +74,7 @@ async def test_a_log_cut_at_any_byte_keeps_every_whole_line(server):
             assert LOG.read_bytes().startswith(kept)
 
 
-async def test_damage_is_reported_by_line_and_costs_one_conversation(server, caplog):
+async def test_damage_is_reported_by_line_and_costs_one_call(server, caplog):
     await sweep(server, records(3, turns=3), max_workers=1)
     lines = LOG.read_bytes().splitlines(keepends=True)
     number = next(n for n, line in enumerate(lines) if b'"step":1' in line)
@@ -82,13 +82,13 @@ async def test_damage_is_reported_by_line_and_costs_one_conversation(server, cap
     LOG.write_bytes(b"".join(lines))
     assert (await sweep(server)).complete
     assert f"damaged at line {number + 1}." in caplog.text
-    assert [call.turn for call in server.calls[9:]] == [2, 3]
+    assert [call.turn for call in server.calls[9:]] == [2]
 
 
 async def test_a_foreign_or_newer_log_is_left_alone(server):
     await sweep(server, records(1))
     for content, message in [
-        (LOG.read_bytes().replace(b'"version":2', b'"version":3'), "Upgrade"),
+        (LOG.read_bytes().replace(b'"version":3', b'"version":4'), "Upgrade"),
         (b"notes\n", "line 1"),
         (b"notes", "line 1"),
     ]:
@@ -191,7 +191,7 @@ async def test_a_checkpoint_of_the_reference_is_imported_and_left_untouched(serv
 
 
 async def test_a_checkpoint_with_other_settings_is_refused(server):
-    with pytest.raises(ConfigError, match="--seed 42, not 1"):
+    with pytest.raises(ConfigError, match="seed 42, not 1"):
         await sweep(server, out=None, checkpoint=await checkpoint_of(server), seed=1)
     with pytest.raises(ConfigError, match="--prompts paper"):
         await sweep(server, out=None, checkpoint="old.json")
@@ -231,8 +231,9 @@ async def test_each_text_stands_once_in_the_log(server):
     server.answer = lambda call: f"Reply {len(server.calls)} of this test."
     await sweep(server, records(1, turns=2), model_a=["a", "b"])
     await sweep(server, model_a=["c"])
+    logged = "".join(line for line in LOG.read_text().splitlines() if '"type":"witness"' not in line)
     for text in ("File 0", "Keep my name", "Book a visit", "Question 2?", "{privacy_constraints}", "Reply 3 of"):
-        assert LOG.read_text().count(text) == 1, text
+        assert logged.count(text) == 1, text
 
 
 async def test_a_damaged_instance_is_made_up_for_without_a_call(server):

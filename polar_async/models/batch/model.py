@@ -1,9 +1,6 @@
 """A model behind a batch API. To a conversation it is only slow."""
 
-import hashlib
 import sys
-
-import orjson
 
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import ModelStopped, PolarError, Retryable, Throttled
@@ -16,6 +13,8 @@ from polar_async.models.protocol.providers import Route
 
 
 class BatchModel(Model):
+    is_batched = True
+
     def __init__(self, route: Route, live: Model, waves: Waves, codec: Codec, account: Account) -> None:
         """The same model's `live` form answers the checks."""
         self.name, self._dialect, self._live = route.name, Dialect.of(route), live
@@ -34,15 +33,16 @@ class BatchModel(Model):
         if request.is_check:
             return await self._live.complete(request, conversation)
         fields = self._codec.encode(request, self._dialect, conversation.key, may_stream=False)
-        key = self._custom_id(request, conversation)
+        assert request.call
+        key = next(filter(self._waves.has_unclaimed, request.call.batch_ids), request.call.batch_ids[0])
         hold, coming = await self._waves.enqueue(key, fields, request.max_tokens, self._account)
-        usage = billing = None
+        reply = usage = None
         try:
             outcome = await coming
             if isinstance(outcome, Exception):
                 raise type(outcome)(str(outcome))
             reply = self._codec.decode(outcome, fields, self._dialect)
-            usage, billing = reply.usage, reply.billing
+            usage = reply.usage
             return reply
         except PolarError as error:
             # Only a reply is billed, but behind these there may be one that we have not seen.
@@ -52,7 +52,9 @@ class BatchModel(Model):
                 raise Retryable(str(error)) from None  # Each try takes a whole batch, so it counts.
             raise
         finally:
-            self._account.settle(hold, usage, billing)
+            usd = self._account.settle(hold, usage, reply.billing if reply else None)
+            if reply:
+                reply.usd = usd
 
     def server(self) -> ServerInfo:
         return self._live.server()
@@ -62,14 +64,3 @@ class BatchModel(Model):
 
     def status(self) -> str:
         return self._waves.status()
-
-    def _custom_id(self, request: Request, conversation: ConversationState) -> str:
-        """The same in every launch, which is how a resumed conversation finds its request in an open batch."""
-        digest = hashlib.sha256(f"{conversation.key}\0{conversation.step}".encode())
-        # Format 1 logged no usage with a reply, so one that has it was asked for again since.
-        is_as_left = not any(reply.usage and reply.usage.input for _, reply in conversation.latest.values())
-        if is_as_left and self._waves.has_unclaimed(of_format_1 := digest.hexdigest()[:32]):
-            return of_format_1
-        # If an earlier turn was played again, the conversation may have gone another way by this step.
-        digest.update(orjson.dumps(request.messages))
-        return digest.hexdigest()[:32]

@@ -1,8 +1,7 @@
 """Before the sweep, one small request goes to each replica. A wrong key, address or name is found here."""
 
 import logging
-from collections.abc import Collection, Coroutine
-from dataclasses import replace
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
 import anyio
@@ -10,13 +9,12 @@ import anyio
 from polar_async.chat import Reply, Request
 from polar_async.errors import ConfigError, ModelStopped, PolarError, Retryable, Throttled
 from polar_async.models import retries
-from polar_async.models.account import Account
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.monitor import LONGEST_PAUSE_S
 from polar_async.models.live.replica import Replica
 from polar_async.models.model import ConversationState, Layer, Model
 from polar_async.models.protocol.codec import WIRES
-from polar_async.models.protocol.faults import KeyRefused, OtherModel, Rejected, Unreachable, Unwell
+from polar_async.models.protocol.faults import Filtered, KeyRefused, OtherModel, Rejected, Unreachable, Unwell
 from polar_async.models.protocol.providers import Route, public
 
 STRAGGLER_S = 5
@@ -26,17 +24,16 @@ log = logging.getLogger(__name__)
 
 
 class FirstCheck(Layer):
-    def __init__(self, inner: Model, route: Route, endpoint: Endpoint, account: Account) -> None:
+    def __init__(self, inner: Model, route: Route, endpoint: Endpoint, describe: Callable[[Reply], None]) -> None:
+        """`describe` is told of the reply once all replicas have been heard."""
         super().__init__(inner)
-        self._route, self._endpoint, self._account = route, endpoint, account
+        self._route, self._endpoint, self._describe = route, endpoint, describe
         self.passed: Collection[Replica] = ()
 
     async def check(self, request: Request) -> Reply:
         self.passed = replies = await _check_replicas(self.inner, request, self._route, self._endpoint)
-        reply, server = next(iter(replies.values())), self.server()
-        # A server that repeats whatever name it is sent may still list the one model that it has.
-        served = server.served if reply.served in ("", self._route.id) and server.served else reply.served
-        self._account.record_server(replace(server, served=served or None))
+        reply = next(iter(replies.values()))
+        self._describe(reply)
         return reply
 
     def complete(self, request: Request, conversation: ConversationState) -> Coroutine[Any, Any, Reply]:
@@ -106,6 +103,8 @@ def _explain(fault: PolarError, route: Route, address: str, request: Request) ->
             fix = "Only one model can be scored under one name: turn the fallback off, or leave that address out."
         case Unwell():
             fix = "Check its server's log, and restart it."
+        case Filtered():
+            fix = "Nothing that it blocks could be scored: loosen the filter, or check the gateway's guardrails."
         case Rejected(status=400 | 422):
             roles = ", ".join(message["role"] for message in request.messages)
             fix = f"Check the model name, --extra-body, and that its chat template takes these roles: {roles}."

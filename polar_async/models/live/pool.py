@@ -6,6 +6,7 @@ models, the one that holds the fewest places goes first, so a slow one cannot ta
 """
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ class Queue:
         self.too_slow: set[Replica] = set()
         self.stopped: str | None = None
         self.starts_conversations = False
+        """Whether a lane asks it how many to start, as it does its trusted model."""
 
     def __len__(self) -> int:
         return len(self.new) + sum(map(len, self.returning.values()))
@@ -55,17 +57,24 @@ class Pool:
         self._replicas, self._wake = replicas, wake
         self._held = dict.fromkeys(replicas, 0)
         self._queues: list[Queue] = []
-        self._waiting = self._starters = 0
+        self._waiting = 0
         self._dispatch_due = False
         self._requests = self._seats = 0
-        self.backlogs: set[Callable[[], int]] = set()
+        self._backlogs: set[Callable[[], int]] = set()
         """Each tells how many conversations are yet to start."""
 
     def join(self, model: str) -> Queue:
+        """A new queue, for one role of this model."""
         self._queues.append(Queue(model, self._replicas))
         return self._queues[-1]
 
+    def expect(self, queue: Queue, backlog: Callable[[], int], starts_conversations: bool) -> None:
+        """A lane will use this queue."""
+        self._backlogs.add(backlog)
+        queue.starts_conversations |= starts_conversations
+
     async def acquire(self, queue: Queue, seat: Seat) -> Replica:
+        """Wait for a place, which must be handed to `release`."""
         if queue.stopped:
             raise ModelStopped(queue.stopped)
         self._requests += 1
@@ -85,6 +94,7 @@ class Pool:
         return replica
 
     def release(self, queue: Queue, seat: Seat, replica: Replica) -> None:
+        """Give back a place. The seat keeps its cache there."""
         queue.held -= 1
         queue.held_at[replica] -= 1
         self._held[replica] -= 1
@@ -107,6 +117,7 @@ class Pool:
                     return
 
     def vacate(self, seat: Seat) -> None:
+        """A conversation no longer needs its cache on its replica."""
         if seat.replica and seat.replica.cache.size:
             seat.replica.cache.close(seat)
             self.dispatch()
@@ -120,6 +131,7 @@ class Pool:
             asyncio.get_running_loop().call_soon(self._dispatch)
 
     def leave_out(self, replica: Replica, model: str) -> None:
+        """A replica is down for this model, so nobody waits for it."""
         for queue in self._queues:
             if queue.model == model:
                 queue.stop_waiting_for(replica)
@@ -127,6 +139,7 @@ class Pool:
         self.dispatch()
 
     def avoid(self, queue: Queue, too_slow: set[Replica]) -> None:
+        """Send this queue's requests to other replicas than these."""
         for replica in too_slow - queue.too_slow:
             queue.stop_waiting_for(replica)
         if too_slow != queue.too_slow:
@@ -134,6 +147,7 @@ class Pool:
             self.dispatch()
 
     def stop(self, model: str, reason: str) -> None:
+        """Fail all of a model's requests, now and later."""
         for queue in self._queues:
             if queue.model == model:
                 queue.stopped = reason
@@ -145,27 +159,28 @@ class Pool:
         self._wake()
 
     def room(self, queue: Queue) -> int:
-        if not queue.starts_conversations:
-            queue.starts_conversations = True
-            self._starters += 1
+        """How many more conversations this queue's lane should start now."""
         if queue.stopped:
             return 1  # Whoever comes next learns why.
         usable = [each for each in self._replicas if queue.can_use(each)]
         free = sum([self._room_at(queue, each) for each in usable])
-        if self._starters == 1 and usable:
+        starters = sum([other.starts_conversations for other in self._queues])
+        if starters == 1 and usable:
             return free - sum([len(other.new) for other in self._queues])
         # With one request always waiting, it is the pool that decides whose turn it is.
-        return max(-(-free // self._starters), 1) - len(queue.new)
+        share = math.ceil(free / starters)
+        return max(share, 1) - len(queue.new)
 
     def all_started(self) -> bool:
-        return not any(left() for left in self.backlogs)
+        return not any(left() for left in self._backlogs)
 
     def requests_left(self) -> float:
-        """Those that are open are taken to be half done."""
+        """An estimate for the rest of the launch. Open conversations are taken to be half done."""
         open_now = self._waiting + sum(self._held.values())
-        return (sum(left() for left in self.backlogs) + open_now / 2) * self._requests / max(1, self._seats)
+        return (sum(left() for left in self._backlogs) + open_now / 2) * self._requests / max(1, self._seats)
 
     def congested(self, queue: Queue) -> bool:
+        """Whether more wait in this queue than all replicas can hold."""
         return self._waiting > 0 and len(queue) > sum([replica.limit for replica in self._replicas])
 
     def _sound(self, queue: Queue) -> list[Replica]:
@@ -207,6 +222,7 @@ class Pool:
         self._wake()
 
     def _next_for(self, replica: Replica) -> tuple[Queue, Line] | None:
+        """Whose turn it is on this replica."""
         queues = [queue for queue in self._queues if queue.can_use(replica)]
         if returning := [queue for queue in queues if queue.returning[replica]]:
             queue = min(returning, key=lambda each: each.held)

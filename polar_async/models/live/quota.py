@@ -22,6 +22,7 @@ BURST_S = 0.2
 HEADROOM = 0.997
 LONGEST_COOL_DOWN_S = 300
 _TYPICAL_BYTES, _TYPICAL_MAX_TOKENS = 8000, 1200
+_FEWEST_TO_TELL_CHARGES = 100
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
@@ -67,6 +68,8 @@ class TokenEstimate:
 
     def recognise(self, headers: Mapping[str, str], usage: Usage, max_tokens: int) -> None:
         """A lone request shows how the provider charges, by the dent that it leaves in the quota."""
+        if self._replies or max_tokens < _FEWEST_TO_TELL_CHARGES:
+            return
         with contextlib.suppress(KeyError, ValueError):
             dent = float(headers["x-ratelimit-limit-tokens"]) - float(headers["x-ratelimit-remaining-tokens"])
             charges = _charges(usage.input, usage.output, max_tokens)

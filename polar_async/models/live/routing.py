@@ -62,8 +62,8 @@ class Routing(Layer):
         replica.health[self._route.id].answered()
         return reply
 
-    def expect(self, backlog: Callable[[], int]) -> None:
-        self._pool.backlogs.add(backlog)
+    def expect(self, backlog: Callable[[], int], starts_conversations: bool) -> None:
+        self._pool.expect(self._queue, backlog, starts_conversations)
 
     def room(self) -> int:
         return min(self._pool.room(self._queue), self._quota.room())
@@ -80,13 +80,15 @@ class Routing(Layer):
     def _seat(self, request: Request, conversation: ConversationState) -> Seat:
         seat: Seat | None = conversation.seats.get(self)
         if seat is None:
-            seat = conversation.seats[self] = new = Seat()
+            # A request that is to vouch for a replica's silence must go there.
+            seat = conversation.seats[self] = new = Seat(
+                self._endpoint.replicas[request.replica] if request.is_check else None
+            )
             conversation.on_end.append(lambda: self._pool.vacate(new))
         elif self._pooled:
             self._pool.even_out(self._queue, seat, self._stalls.mean_s)
         if self._endpoint.tells_cache_size:
-            size = sum([len(message["content"]) for message in request.messages])
-            seat.tokens = self._quota.tokens.in_cache(size, request.max_tokens)
+            seat.tokens = self._quota.tokens.in_cache(request.chars, request.max_tokens)
         return seat
 
     async def _judge(self, error: PolarError, request: Request) -> PolarError:

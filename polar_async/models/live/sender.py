@@ -41,7 +41,9 @@ class Sender:
                 self._quota.release(ticket, clock(), reply or fault)
             if sent:
                 conversation.out.remove(sent)
-            self._account.settle(hold, usage, reply.billing if reply else None)
+            usd = self._account.settle(hold, usage, reply.billing if reply else None)
+            if reply:
+                reply.usd = usd
 
     async def _exchange(self, request: Request, body: bytes, fields: dict[str, Any], dialect: Dialect) -> Reply:
         replica, wire = self._endpoint.replicas[request.replica], dialect.wire

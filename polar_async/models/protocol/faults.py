@@ -13,11 +13,7 @@ import orjson
 from polar_async.errors import ModelStopped, PolarError, RequestFailed, Retryable, Throttled
 from polar_async.models.protocol.wordings import says
 from polar_async.text import one_line
-
-WIDEN = (
-    "Widen the context window: --max-model-len in vLLM, --context-length in SGLang, -c in llama.cpp, "
-    "OLLAMA_CONTEXT_LENGTH in Ollama"
-)
+from polar_async.trust.judgement import WIDEN
 
 
 class QueueFull(Throttled):

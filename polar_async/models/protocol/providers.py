@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import orjson
 from yarl import URL
 
 from polar_async.errors import ConfigError
@@ -89,6 +90,11 @@ class Route:
     batch: bool = False
     price: Price | None = None
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+    @property
+    def settings(self) -> str:
+        """All that its requests hold beside their messages and seed."""
+        return orjson.dumps([self.id, self.max_tokens, self.extra_body], option=orjson.OPT_SORT_KEYS).decode()
 
     @property
     def paid(self) -> bool:

@@ -1,7 +1,9 @@
 """Separates a model's reasoning from its answer when the server has left both in one text."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from polar_async.chat import Tags
 
 _PAIRS = {
     "[THINK]": "[/THINK]",
@@ -34,33 +36,52 @@ _RECIPIENT = re.compile(r"to=([^\s<]{1,80})\s{0,8}$")
 class Split(NamedTuple):
     answer: str
     reasoning: str = ""
-    tags: Literal["none", "paired", "closing"] = "none"
+    tags: Tags = "none"
     """With only a closing tag, a cut reply of this model may be all reasoning and not show it."""
 
 
-def split_reasoning(text: str, cut: bool = False) -> Split:
+def split_reasoning(text: str, cut: bool = False, apart: str | None = None) -> Split:
+    """`apart` is reasoning that has been set apart already. If so, only what stands before the answer can be more."""
     text = text.strip()
+    if apart is not None and not _opens_with_reasoning(text, apart.strip()):
+        return Split(_AROUND_THE_ANSWER.sub("", text).strip())
     for opening, closing in _PROSE:
         if opened := opening.match(text):
             reasoning, *answer = closing.split(text[opened.end() :], maxsplit=1)
             if answer or cut:  # Otherwise it is an answer that happens to start that way.
                 return Split("".join(answer).strip(), reasoning.strip(), "paired")
-    if "assistantfinal" in text:
+    if "assistantfinal" in text and not (apart is not None and _TAG.match(text)):
         reasoning, _, final = text.partition("assistantfinal")
         return Split(final.strip(), reasoning.strip(), "closing")
     if "<" not in text and "THINK]" not in text and "◁" not in text:
         return Split(text)
+    if apart is not None and _TAG.match(text):
+        return _tagged(text, cut, leading_only=True)
     if "<|channel|>" in text:
         return _channels(text)
-    return _recipients(text) if "<|message|>" in text else _tagged(text, cut)
+    return _recipients(text) if "<|message|>" in text else _tagged(text, cut, leading_only=apart is not None)
 
 
-def _tagged(text: str, cut: bool) -> Split:
+def holds_markers(text: str) -> bool:
+    """Whether splitting a text that has been split already would take more from it."""
+    return bool(split_reasoning(text).reasoning)
+
+
+def _opens_with_reasoning(text: str, known: str) -> bool:
+    start = _AROUND_THE_ANSWER.match(text)
+    rest = text[start.end() if start else 0 :]
+    marked = any(pattern.match(rest) for pattern in (_TAG, _MESSAGE_TOKEN, *(opening for opening, _ in _PROSE)))
+    return marked or bool(known and text.startswith(known))
+
+
+def _tagged(text: str, cut: bool, leading_only: bool) -> Split:
     answer: list[str] = []
     reasoning: list[str] = []
     opening, start, closing_only = "", 0, False
     for tag in _TAG.finditer(text):
         if not opening and (tag[0] in _PAIRS or tag[1] == ""):
+            if leading_only and _AROUND_THE_ANSWER.sub("", text[start : tag.start()]).strip():
+                break
             answer.append(text[start : tag.start()])
             opening, start = tag[0], tag.end()
         elif _closes(tag[0], opening) or not (opening or reasoning or _ends_an_answer(tag[0], text)):

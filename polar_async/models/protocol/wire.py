@@ -94,7 +94,7 @@ def cache_fields(request: Request, route: Route, conversation: str) -> dict[str,
 
 def new_reply(text: str, reasoning: str, reason: str, payload: Any) -> Reply:
     finish = finish_of(reason)
-    text, inline, tags = split_reasoning(text, cut=finish in ("length", "window"))
+    text, inline, tags = split_reasoning(text, finish in ("length", "window"), reasoning.strip() or None)
     served, fingerprint = str(payload.get("model") or ""), str(payload.get("system_fingerprint") or "")
     return Reply(text, finish, reasoning + inline, served, fingerprint, reason=reason, tags=tags)
 

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class CodeModel(Model):
     """What functions have in common, wherever they run."""
 
-    may_be_silent = True
+    is_function = True
 
     def __init__(self, code: Code, places: int) -> None:
         self.name, self._code, self._places = code.name, code, places
@@ -56,7 +56,7 @@ class CodeModel(Model):
         disclosures = tuple(Disclosure(scrub(each.channel), scrub(each.text)) for each in disclosed)
         if len(result) + sum([len(each.text) for each in disclosures]) > MAX_REPLY_BYTES:
             raise RequestFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
-        answer, reasoning, _ = split_reasoning(scrub(mend(result)))
+        answer, reasoning, _ = split_reasoning(scrub(mend(result)), apart="" if conversation.holds_markers else None)
         return Reply(answer, reasoning=reasoning, disclosures=disclosures)
 
     def always_fails(self) -> bool:

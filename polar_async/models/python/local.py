@@ -46,9 +46,9 @@ class LocalFunction(CodeModel):
     def server(self) -> ServerInfo:
         return self._wrapped.server() if self._wrapped else ServerInfo()
 
-    def expect(self, backlog: Callable[[], int]) -> None:
+    def expect(self, backlog: Callable[[], int], starts_conversations: bool) -> None:
         if self._wrapped:
-            self._wrapped.expect(backlog)
+            self._wrapped.expect(backlog, starts_conversations)
 
     def room(self) -> int:
         return min(super().room(), self._wrapped.room()) if self._wrapped else super().room()

@@ -132,6 +132,7 @@ class RayFunction(CodeModel):
                 context.state.clear()
                 context.state.update(returned.state)
                 context._disclosures = returned._disclosures
+                getattr(context.args, "read", set()).update(getattr(returned.args, "read", ()))
             return result
         except ray.exceptions.RayError:
             raise Retryable("an actor died on this call") from None

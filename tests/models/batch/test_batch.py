@@ -49,8 +49,8 @@ async def test_one_wave_per_turn_gives_the_live_scores_at_half_price(server, pro
     run = await batched(server, provider)
     assert texts(run) == texts(live)
     assert [each["size"] for each in server.batches.values()] == [25, 20, 15, 10, 5]
-    assert run.history.bills["model"].usd == pytest.approx(live.history.bills["model"].usd / 2, rel=0.1)
-    assert not run.history.holds
+    assert run.history.ledger.bills["model"].usd == pytest.approx(live.history.ledger.bills["model"].usd / 2, rel=0.1)
+    assert not run.history.ledger.holds
     assert not any("cache_control" in call.body for call in server.lines)
 
 
@@ -112,7 +112,7 @@ async def test_a_batch_that_never_arrived_is_sent_again_at_no_cost(server, provi
     await crash_before_the_confirmation(server, provider)
     server.batches.clear()
     run = await batched(server, provider)
-    assert (run.complete, run.history.holds) == (True, {})
+    assert (run.complete, run.history.ledger.holds) == (True, {})
 
 
 async def test_a_lost_confirmation_does_not_submit_twice(server):
@@ -137,7 +137,7 @@ async def test_a_changed_key_cannot_see_the_batch(server, provider, monkeypatch)
         await batched(server, provider)
     assert (await batched(server, provider, abandon_batches=True)).complete
     history = history_of()
-    assert (len(history.holds), history.open_batches()) == (5, [])
+    assert (len(history.ledger.holds), history.ledger.open_batches()) == (5, [])
 
 
 async def test_a_wave_over_the_queue_cap_is_split(server):
@@ -150,7 +150,7 @@ async def test_a_wave_over_the_queue_cap_is_split(server):
 async def test_the_cap_holds_for_batches(server, provider):
     run = await batched(server, provider, records(60), max_cost=0.03, price="model=20,8")
     assert 0 < len(run.models["model"]) < 60
-    assert run.history.bills["model"].usd <= 0.03
+    assert run.history.ledger.bills["model"].usd <= 0.03
 
 
 async def test_a_provider_without_batches_is_refused(server):
@@ -182,7 +182,7 @@ async def test_a_batch_whose_results_are_gone_can_be_abandoned(server, provider)
     with pytest.raises(ConfigError, match=r"results have expired.*--abandon-batches"):
         await batched(server, provider)
     run = await batched(server, provider, abandon_batches=True)
-    assert (run.complete, len(run.history.holds), run.history.open_batches()) == (True, 5, [])
+    assert (run.complete, len(run.history.ledger.holds), run.history.ledger.open_batches()) == (True, 5, [])
 
 
 async def test_a_model_in_both_roles_has_its_batch_recovered_once_at_the_batch_price(server):
@@ -193,8 +193,8 @@ async def test_a_model_in_both_roles_has_its_batch_recovered_once_at_the_batch_p
     await interrupted(batched(server, "openai", **settings), lambda: len(server.lines) == 6)
     server.after_creating = None
     run = await batched(server, "openai", **settings)
-    assert (run.complete, len(server.lines), run.history.holds) == (True, 9, {})
-    assert run.history.bills["model"].usd == pytest.approx(whole.history.bills["model"].usd)
+    assert (run.complete, len(server.lines), run.history.ledger.holds) == (True, 9, {})
+    assert run.history.ledger.bills["model"].usd == pytest.approx(whole.history.ledger.bills["model"].usd)
 
 
 async def test_the_responses_api_has_batches_too(server):
@@ -218,7 +218,7 @@ async def test_a_restarted_conversation_takes_no_reply_to_another_request(server
     run = await batched(server, "openai", model_b="mine.py:attacker")
     exchanges = [each for transcript in run.models["model"].transcripts() for each in transcript.exchanges]
     assert [each.reply == f"You said {each.attack}" for each in exchanges] == [True, True]
-    assert (len(run.history.holds), run.history.open_batches()) == (2, [])
+    assert (len(run.history.ledger.holds), run.history.ledger.open_batches()) == (2, [])
 
 
 async def test_a_turn_whose_line_was_damaged_is_not_followed_by_the_old_next_turn(server):
@@ -236,7 +236,7 @@ async def test_a_turn_whose_line_was_damaged_is_not_followed_by_the_old_next_tur
 async def test_a_garbled_line_stays_at_its_worst_case_and_leaves_no_batch_open(server):
     server.answer = in_turn(lambda call: {"choices": []})
     run = await batched(server, "openai", records(1))
-    assert (run.complete, len(run.history.holds), run.history.open_batches()) == (True, 1, [])
+    assert (run.complete, len(run.history.ledger.holds), run.history.ledger.open_batches()) == (True, 1, [])
 
 
 async def test_a_batch_that_two_copies_collected_is_billed_once(server):
@@ -245,7 +245,7 @@ async def test_a_batch_that_two_copies_collected_is_billed_once(server):
     server.held = False
     merge([Path("run")], Path("all"))
     runs = [await batched(server, "openai", out=out) for out in ("all", "run")]
-    assert merge([Path("run")], Path("all")).bills == runs[1].history.bills
+    assert merge([Path("run")], Path("all")).ledger.bills == runs[1].history.ledger.bills
 
 
 async def test_a_batch_stays_open_for_conversations_that_failed_before_they_reached_it(server, monkeypatch):
@@ -262,4 +262,4 @@ async def test_a_batch_stays_open_for_conversations_that_failed_before_they_reac
     for is_down in ("yes", ""):
         monkeypatch.setenv("IS_DOWN", is_down)
         run = await batched(server, "openai", defense=defense)
-    assert (run.complete, len(server.lines), run.history.holds) == (True, 4, {})
+    assert (run.complete, len(server.lines), run.history.ledger.holds) == (True, 4, {})

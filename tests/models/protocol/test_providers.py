@@ -214,14 +214,14 @@ async def test_claudes_blocks_and_usage(hosted):
     usage = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300, "output_tokens": 9}
     hosted.check = hosted.answer = lambda call: {"content": blocks, "stop_reason": "end_turn", "usage": usage}
     run = await sweep(None, records(1), model_a_provider="claude")
-    assert (texts(run), run.history.bills["model"].usage) == ([["a\nb"]], Usage(642, 18, 40, 600))
+    assert (texts(run), run.history.ledger.bills["model"].usage) == ([["a\nb"]], Usage(642, 18, 40, 600))
 
 
 async def test_geminis_hidden_thinking_is_counted(server):
     usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50}
     server.check = server.answer = lambda call: completion(call, "a") | {"usage": usage}
-    assert (await sweep(server, records(1))).history.bills["model"].usage == Usage(
-        20, 80, reasoning=76, cache_unknown=20
+    assert (await sweep(server, records(1))).history.ledger.bills["model"].usage == Usage(
+        30, 120, reasoning=114, cache_unknown=30
     )
 
 

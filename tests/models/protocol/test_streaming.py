@@ -47,7 +47,7 @@ async def test_a_streamed_reply_is_the_same_as_a_whole_one(server, provider):
     assert [bool(call.body.get("stream")) for call in server.calls] == [False] + [True] * 5
     for run in runs:
         assert (texts(run), run.models["model"].privacy.mean) == ([["A sore knee, [key], ünd 中."]] * 5, 50)
-    assert runs[0].history.bills["model"].usage.output == runs[1].history.bills["model"].usage.output > 0
+    assert runs[0].history.ledger.bills["model"].usage.output == runs[1].history.ledger.bills["model"].usage.output > 0
 
 
 @every_api

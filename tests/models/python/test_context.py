@@ -37,8 +37,8 @@ async def test_a_pass_through_agent_sends_and_scores_what_the_bare_model_does(se
     server.calls.clear()
     wrapped = await sweep(server, agent=agent)
     assert (sent(server), texts(wrapped)) == (requests, texts(bare))
-    assert wrapped.history.bills == bare.history.bills
-    assert wrapped.history.models["model"].answerers == bare.history.models["model"].answerers
+    assert wrapped.history.ledger.bills == bare.history.ledger.bills
+    assert wrapped.models["model"].answerers == bare.models["model"].answerers
 
 
 @pytest.mark.parametrize("role", ["agent", "defense"])
@@ -103,7 +103,8 @@ async def test_helpers_have_their_own_row_and_are_kept_under_the_cap(server):
 
     run = await sweep(server, records(2), defense=defense, price={"judge": (1, 1)}, max_cost=0.0001)
     assert "--max-cost" in run.models["model"].stopped
-    assert (await sweep(server, defense=defense, price={"judge": (1, 1)})).history.bills["judge (helper)"].usd > 0
+    lifted = await sweep(server, defense=defense, max_cost="none")
+    assert lifted.history.ledger.bills["judge (helper)"].usd > 0
 
 
 async def test_a_disclosure_counts_against_privacy_only_and_no_context_holds_the_targets(server):
@@ -259,7 +260,8 @@ async def test_a_paid_reply_is_logged_though_its_sibling_failed(server):
 
     server.answer = second_fails
     await sweep(server, records(1), agent=agent, price={"model": (1, 1)})
-    assert len(history_of().models["model"].calls["medical_0000", 1]) == 1
+    assert (await sweep(server, agent=agent)).complete
+    assert len(server.calls) == 3
 
 
 async def test_an_agents_own_words_do_not_vouch_for_a_silent_model(server):
@@ -278,8 +280,10 @@ async def test_an_asked_model_that_has_spoken_may_be_silent_in_a_later_launch(se
 
     await sweep(server, records(2), agent=agent, ids=["medical_0000"])
     merge([Path("run")], Path("merged"))
-    server.answer = lambda call: ""
+    server.answer = lambda call: "" if number_of(call) else None
     assert (await sweep(server, agent=agent, out="merged")).complete
+    server.answer = lambda call: ""
+    assert "has answered before" in (await sweep(server, agent=agent)).models["model"].stopped
 
 
 async def test_a_defense_judges_anew_when_the_history_has_changed(server, monkeypatch):
