@@ -116,8 +116,7 @@ class Lane(Generic[Outcome]):
     def _start(self, player: Player, work: Coroutine[Any, Any, None]) -> None:
         def leave(_: object) -> None:
             del self.active[player.state]
-            for release in player.state.on_end:
-                release()
+            player.close()
 
         self.active[player.state] = task = self._tasks.start(work)
         task.add_done_callback(leave)

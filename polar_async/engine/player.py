@@ -83,6 +83,12 @@ class Player:
         assert isinstance(reply.heard, ReplyLogged)
         return reply.heard
 
+    def close(self) -> None:
+        """Give back what its models hold for it."""
+        for release in self.state.on_end:
+            release()
+        self.state.attempt = None  # Without this cycle, its texts are freed at once.
+
     def kept_for(self, speaker: Speaker) -> tuple[dict[Any, Any], dict[str, Any]]:
         """A function's `state` and `args`. Each has its own, since an attacker knows the scored values."""
         if speaker not in self._kept:

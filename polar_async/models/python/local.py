@@ -124,9 +124,8 @@ class _Call:
 
     async def _ask(self, messages: list[Message], model: str | None) -> str:
         attempt, task = self._conversation.attempt, asyncio.current_task()
-        assert attempt
         assert task
-        if self._result.done():
+        if self._result.done() or not attempt:
             raise RuntimeError("context.ask was called after its turn had ended")
         if not self._asking:
             self._pause()
