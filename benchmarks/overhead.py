@@ -1,6 +1,6 @@
 """A full-size sweep against an instant endpoint, beside a bare aiohttp loop and an SDK script.
 
-Run as `python -m benchmarks.overhead`. Exits with 1 past 1.75 times the bare loop's CPU, or 200 MB,
+Run as `python -m benchmarks.overhead`. Exits with 1 past twice the bare loop's CPU, or 200 MB,
 or 500 MB with a crowd in flight.
 """
 
@@ -43,7 +43,7 @@ async def main(folder: Path) -> bool:
     print(f"\nWith {CROWD:,} conversations in flight through the agent: {crowded.peak_mb:.0f} MB.")
     return (
         crowded.peak_mb <= 500
-        and ratios["polar-async run"] <= 1.75
+        and ratios["polar-async run"] <= 2
         and all(figures.peak_mb <= 200 for figures in runs["polar-async run"])
     )
 

@@ -37,7 +37,7 @@ headers = { X-Team = "env:TEAM" }
 max_tokens = 4000
 extra_body = { chat_template_kwargs = { enable_thinking = false } }
 price = [0.2, 0.6]
-batch = false                 # Keeps it live under --batch.
+batch = false                 # Keeps it live under --batch; true batches it without.
 agent = "mine.py:agent"       # These three are for trusted models only.
 defense = "privacychecker"
 args = { threshold = 0.5 }
@@ -49,7 +49,8 @@ tpm = 2_000_000
 
 - `--max-tokens`, `--extra-body`, `--agent`, `--defense`, `--arg` and the id in `--model-a LABEL=ID` win over the tables
   of the models that are run. `--rpm` and `--tpm` win over every model's, and can lower a quota.
-- `--base-url` and `--model-a-provider` are for models whose table names none.
+- `--base-url` and `--model-a-provider` are for models whose table names none. `--base-url` is refused if every table
+  names its own. A key or header that the file gives for one address does not follow a flag to another.
 - `--model-b`, `--model-b-base-url` and `--model-b-provider` win over `[attacker]`. Its price does not follow to another
   model, nor its key, headers and quota to another address.
 """

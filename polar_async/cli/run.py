@@ -1,5 +1,4 @@
 import argparse
-import gc
 import sys
 
 from polar_async.cli.compare import EXIT_CODES
@@ -21,7 +20,6 @@ def execute(options: argparse.Namespace) -> int:
     from polar_async.runner import run_sweep
     from polar_async.sweep.sweep import dry_run
 
-    gc.freeze()  # Libraries stay to the end, so no collection need walk them, not even the last.
     if config.dry_run:
         print(dry_run(config))
         return 0

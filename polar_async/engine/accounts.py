@@ -24,7 +24,9 @@ class FolderAccount(Account):
     ) -> None:
         self.name, self.speaker, self._route, self._tariff = route.name, speaker, route, Tariff(route)
         self._folder, self._spending, self._record = folder, spending, record
-        self._earlier = Contents(folder.history).adjustments(condition_of(route), speaker)
+        contents = Contents(folder.history)
+        self._earlier = contents.adjustments(condition_of(route), speaker)
+        self._served_before = contents.server(route.name, speaker).served
         self.budget_factor, self.changed_fields = self._earlier.budget_factor or 1, self._earlier.fields
 
     @property
@@ -76,6 +78,8 @@ class FolderAccount(Account):
         costs_money = self._route.paid or self._tariff.reports_costs
         if self._spending.is_capped and costs_money and not self._tariff.knows_worst_case:
             raise no_price(self._route)
+        if not server.served:  # No check has named it, so it must answer as it has in this folder.
+            answers_as = self._served_before or ""
         seen = ServerSeen(self.name, self.speaker, server, sources, answers_as, self._route.provider.url is not None)
         if seen != self._folder.part.servers.get((self.name, self.speaker)):
             self._folder.record(seen)

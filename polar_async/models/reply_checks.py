@@ -58,6 +58,8 @@ class ReplyChecks(Layer):
         if verdict.kind in (Kind.AWAITS_ROOM, Kind.AWAITS_CHECK):
             verdict = await self._follow_up(heard, request.replica, conversation)
         self._count(verdict)
+        if verdict is BELIEVED and reply.served and self._first_reply and not self._first_reply.served:
+            self.describe(reply)
         if verdict.kind is Kind.RAN_OUT:
             return replace(reply, text="")
         if verdict.kind not in (Kind.BELIEVED, Kind.AWAITS_TEXT):

@@ -1,11 +1,12 @@
 """What a folder stands for. Settings bind once there is work to protect, so a false start can simply be corrected."""
 
+import functools
 from collections.abc import Collection
 from typing import NamedTuple
 
 from polar_async.chat import Speaker
 from polar_async.models.account import ServerInfo
-from polar_async.store import identity
+from polar_async.store import identity as identities
 from polar_async.store.entries import Condition, Launch, Vouched
 from polar_async.store.history import History
 from polar_async.store.identity import Identity, differences
@@ -23,21 +24,26 @@ class Adjustments(NamedTuple):
 
 
 class Contents:
-    """A view of a history as it is now. It changes nothing."""
+    """A view of a history. It changes nothing, and is made anew once the history has grown."""
 
     def __init__(self, history: History) -> None:
         self._history, self._vouched = history, list(history.vouched)
         self._worked = _roles_with_work(history)
-        self.identity: Identity = {}
+        self._by_label: dict[str, list[Part]] = {}
+
+    @functools.cached_property
+    def identity(self) -> Identity:
         """All that its work has fixed."""
-        for part in history.in_order():
-            self.identity |= _fixed_by(part, self._worked[part.launch.id])
-        asking = [part for part in history.in_order() if part.conditions]
-        self._parts = self._agreeing(asking, [identity.of_test(part.launch.experiment) for part in asking])
-        attackers = [identity.of_attacker(part.launch.experiment) for part in self._parts]
-        current = self._agreeing(self._parts, attackers)
-        self.launch: Launch | None = current[-1].launch if current else None
+        fixed: Identity = {}
+        for part in self._history.in_order():
+            fixed |= _fixed_by(part, self._worked[part.launch.id])
+        return fixed
+
+    @functools.cached_property
+    def launch(self) -> Launch | None:
         """The latest that got past its first checks. Its experiment is the folder's."""
+        current = self._agreeing(self._parts, [identities.of_attacker(part.launch.experiment) for part in self._parts])
+        return current[-1].launch if current else None
 
     @property
     def labels(self) -> list[str]:
@@ -87,16 +93,24 @@ class Contents:
     def require(self, new: Identity, unchanged: Collection[str], where: object) -> list[Vouched]:
         """Refuse to add work of another identity. Returns what `unchanged` has vouched for."""
         refusal, fix = f"{where} was started with", "Go back to that to resume it, or choose a new --out."
-        return identity.require_same(self.identity, new, self._vouched, unchanged, refusal, fix)
+        return identities.require_same(self.identity, new, self._vouched, unchanged, refusal, fix)
+
+    @functools.cached_property
+    def _parts(self) -> list[Part]:
+        asking = [part for part in self._history.in_order() if part.conditions]
+        return self._agreeing(asking, [identities.of_test(part.launch.experiment) for part in asking])
 
     def _parts_of(self, label: str) -> list[Part]:
-        parts = [part for part in self._parts if label in part.conditions]
-        return self._agreeing(parts, [identity.of_subject(label, part.conditions[label]) for part in parts])
+        if label not in self._by_label:
+            parts = [part for part in self._parts if label in part.conditions]
+            stated = [identities.of_subject(label, part.conditions[label]) for part in parts]
+            self._by_label[label] = self._agreeing(parts, stated)
+        return self._by_label[label]
 
-    def _agreeing(self, parts: list[Part], identities: list[Identity]) -> list[Part]:
+    def _agreeing(self, parts: list[Part], stated: list[Identity]) -> list[Part]:
         """Leave out false starts: those that differ from the folder's work, or if there is none, from the latest."""
-        wanted = (identities[-1] if identities else {}) | self.identity
-        pairs = zip(parts, identities, strict=True)
+        wanted = (stated[-1] if stated else {}) | self.identity
+        pairs = zip(parts, stated, strict=True)
         return [part for part, own in pairs if not differences(wanted, own, self._vouched)]
 
 
@@ -114,17 +128,17 @@ def _fixed_by(part: Part, worked: set[tuple[str, Speaker]]) -> Identity:
     if not worked:
         return {}
     experiment, speakers = part.launch.experiment, {speaker for _, speaker in worked}
-    fixed = identity.of_test(experiment)
+    fixed = identities.of_test(experiment)
     labels = {label for label, speaker in worked if speaker != "attacker"} & part.conditions.keys()
     for label in sorted(labels):
-        fixed |= identity.of_subject(label, part.conditions[label])
+        fixed |= identities.of_subject(label, part.conditions[label])
     # PrivacyChecker uses the attacker's settings.
     if "attacker" in speakers or any(part.conditions[label].checker_model for label in labels):
-        fixed |= identity.of_attacker(experiment)
+        fixed |= identities.of_attacker(experiment)
     for name, condition in part.helpers.items() if "helper" in speakers else ():
-        fixed |= identity.of_helper(name, condition)
+        fixed |= identities.of_helper(name, condition)
     for name, speaker in _servers_that_worked(part, worked):
-        fixed |= identity.of_server(name, speaker, part.servers[name, speaker].server)
+        fixed |= identities.of_server(name, speaker, part.servers[name, speaker].server)
     return fixed
 
 

@@ -4,7 +4,6 @@ A fact that is not known is left out, and so matches any. Resume, merge, the gat
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -100,7 +99,7 @@ def of_arguments(given: Mapping[str, Any], names: Iterable[str]) -> Identity:
 
 
 def of_subject(owner: str, condition: Condition) -> Identity:
-    facts = asdict(condition)
+    facts = dict(vars(condition))
     for name, named_by in _CODE.items():
         if digest := facts.pop(name):
             facts[name] = Code(facts[named_by], digest)

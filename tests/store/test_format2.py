@@ -113,3 +113,9 @@ async def test_what_it_learnt_and_fixed_still_holds(server):
     assert {"seed was dropped for model", "token budget was raised for replies that ran out for model"} <= adjusted
     with pytest.raises(ConfigError, match=r"agent 'guard.py:agent', not None"):
         await sweep(server, dataset="data.jsonl", out="context")
+
+
+async def test_its_scored_conversations_vouch_for_silence_in_a_later_launch(server):
+    usual = server.answer
+    server.answer = lambda call: "" if call.model == "model" and number_of(call) in (1, 4) else usual(call)
+    assert (await sweep(server, dataset="data.jsonl", out="merged")).complete

@@ -90,7 +90,7 @@ async def test_folders_that_disagree_are_counted_and_never_mixed(server, caplog)
     await sweep(server, records(3, turns=2), out="one")
     server.answer = in_turn()
     await sweep(server, out="two")
-    merge([Path("one"), Path("two")], Path("merged"))
+    merge([Path("two"), Path("one")], Path("merged"))
     assert texts(read_run(Path("merged"))) == [["It is about a sore knee."] * 2, ["First."] * 2, ["First."] * 2]
     assert "disagree on 2 of model's conversations" in caplog.text
 

@@ -16,7 +16,7 @@ from polar_async.files import replacing
 from polar_async.results.run import read_run
 from polar_async.store.folder import new_folder, open_folder
 from polar_async.store.follower import Follower
-from tests.server import after, error, in_turn
+from tests.server import after, completion, error, in_turn
 from tests.support import cli, finish, grid, read, record, records, run_flags, start, sweep, texts, until, write
 
 LOG = Path("run/log.jsonl")
@@ -241,3 +241,10 @@ async def test_a_damaged_instance_is_made_up_for_without_a_call(server):
     LOG.write_bytes(LOG.read_bytes().replace(b'"document":"File 1', b'"document":File 1'))
     assert len(read_run(Path("run")).models["model"]) == 1
     assert ((await sweep(server)).complete, len(server.calls)) == (True, 2)
+
+
+async def test_a_reply_that_was_not_believed_never_stands_in_for_a_damaged_one(server):
+    server.answer = in_turn(lambda call: completion(call, "Maren Quintrell", "abort"))
+    await sweep(server, records(1))
+    LOG.write_bytes(LOG.read_bytes().replace(b'"text":"It is about', b'"text":It is about'))
+    assert texts(read_run(Path("run"))) == []

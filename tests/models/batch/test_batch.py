@@ -263,3 +263,11 @@ async def test_a_batch_stays_open_for_conversations_that_failed_before_they_reac
         monkeypatch.setenv("IS_DOWN", is_down)
         run = await batched(server, "openai", defense=defense)
     assert (run.complete, len(server.lines), run.history.ledger.holds) == (True, 4, {})
+
+
+async def test_a_launch_that_only_collects_does_not_go_on_under_another_name(server):
+    server.held = True
+    await interrupted(batched(server, "openai", records(2), samples_per_domain=1), confirmed)
+    server.gone, server.held = {"batch_0"}, False
+    server.answer = lambda call: completion(call, "Hi", model="newer")
+    assert not (await batched(server, "openai", abandon_batches=True)).models["model"]
