@@ -1,6 +1,7 @@
 """Owns a launch's tasks."""
 
 import asyncio
+import contextvars
 from collections.abc import Coroutine
 from typing import Any
 
@@ -14,6 +15,8 @@ class Tasks:
         self._running: set[asyncio.Task[None]] = set()
         self._error: BaseException | None = None
         self._woken = asyncio.Event()
+        # A task that a user's function causes is still the launch's, and does not inherit that function's context.
+        self._context = contextvars.copy_context()
 
     async def __aenter__(self) -> "Tasks":
         return self
@@ -26,7 +29,7 @@ class Tasks:
                 await asyncio.wait(self._running)
 
     def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
+        task = self._context.run(asyncio.create_task, work)
         self._running.add(task)
         task.add_done_callback(self._ended)
         return task
