@@ -79,7 +79,7 @@ def draw(seed):
     }
     labels = rng.sample(LABELS, rng.choice([1, 1, 2, 3]))
     folders = FOLDERS[: 2 if odds["merge"] else 1]
-    history = [Change(part) for part in ("python attacker", "weights") if rng.random() < 0.25]
+    history = [Change(part) for part in ("python attacker", "hardness", "weights") if rng.random() < 0.25]
     for number in range(rng.randint(2, 4)):
         if number and rng.random() < odds["change"]:
             history.append(Change(rng.choice(["weights", "weights", "id", "code", "setting", "hardness"])))
