@@ -10,7 +10,7 @@ import pytest
 
 from polar_async.results.run import read_run
 from tests.real.processes import loopback_only, wait_for_port
-from tests.support import history_of, records, write
+from tests.support import records, write
 
 NAMES = ["one", "two", "three", "four", "five"]
 
@@ -50,14 +50,14 @@ def test_five_models_take_turns_in_a_window_that_fits(run):
         ]
     assert [reply.model for reply in replies] == [name for name in NAMES for _ in range(4)]
     assert all(reply.prompt_tokens > 700 for reply in replies)
-    server = history_of().servers["one", "trusted"]
+    server = done.contents.server("one", "trusted")
     assert (server.engine, server.window, bool(server.version and server.weights)) == ("ollama", 2048, True)
 
 
 def test_one_slot_gets_one_conversation_at_a_time(run):
     write(records(12, turns=3))
     assert run("--model-a", "one").returncode == 0
-    scores = history_of().models["one"].scores.values()
+    scores = read_run(Path("run")).models["one"].scores
     spans = sorted((score.offsets[0], score.offsets[-2]) for score in scores)
     assert sum(later[0] < earlier[1] for earlier, later in pairwise(spans)) <= 3  # It tries a second place once.
 

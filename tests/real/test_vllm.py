@@ -48,7 +48,7 @@ async def test_a_sweep_gives_the_same_transcripts_when_one_of_two_replicas_is_ki
 
     run = read_run(Path("run"))
     assert (len(run.models["smol"]), texts(run, "smol")) == (100, texts(read_run(Path("calm")), "smol"))
-    assert run.models["smol"].history.answerers["attacker"].total() >= 20
+    assert run.models["smol"].answerers["attacker"].total() >= 20
     with run.reader() as reader:
         replies = [reply for score in run.models["smol"].scores for reply in reader.replies(score)]
     assert all(reply.reasoning and reply.text and "think>" not in reply.text for reply in replies)
