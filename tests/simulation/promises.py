@@ -122,7 +122,10 @@ class Story:
     async def _check_bad_server(self, ending, past):
         step, scene = ending.scene.step, ending.scene
         is_plain = not (step.stop or step.killed_at or step.onset or past.cap)
-        was_met = any(answer.kind == "spoilt" for answer in scene.answers) or (step.fault == "blocked" and scene.checks)
+        # A request that was answered before is sent again only as a witness, and its reply is not scored.
+        known = {answer.request for each in past.endings[:-1] for answer in each.scene.answers if answer.kind == "text"}
+        was_met = any(answer.kind == "spoilt" and answer.request not in known for answer in scene.answers)
+        was_met = was_met or (step.fault == "blocked" and scene.checks)
         if step.fault in BAD_SERVERS and is_plain and was_met and len(past.endings) > 1:
             fresh = await self.rig.launch(step, self.setup, next(self._scratch))
             assert fresh.code == ending.code, f"3: exit {fresh.code} in a fresh folder, and {ending.code} in this one"
