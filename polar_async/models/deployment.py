@@ -43,10 +43,11 @@ class Deployment:
         codec.on_change.append(account.record_field)
         sender = Sender(self._endpoint, self._quota, codec, account)
         model: Model = LiveModel(route, self._endpoint, sender, need)
+        sources = self._sources_for(route, account)
         if route.batch:
             self._waves = self._waves or self._make_waves(route)
-            model = BatchModel(route, model, self._waves, codec, account)
-        checks = ReplyChecks(model, route, account, self._sources_for(route, account))
+            model = BatchModel(route, model, self._waves, codec, account, sources.ids[0])
+        checks = ReplyChecks(model, route, account, sources)
         model = FirstCheck(checks, route, self._endpoint, checks.describe)
         if route.batch:
             model = Retries(model, BATCH_ATTEMPTS, longest_pause_s=0)  # So that it joins the next wave.

@@ -52,6 +52,11 @@ class Past:
         return {each.scene.setup.of(label) for each in self.endings if label in each.scene.step.labels}
 
     @property
+    def left_a_batch(self):
+        """Whether a launch before the latest may have."""
+        return any(each.scene.step.batch and each.code != 0 for each in self.endings[:-1])
+
+    @property
     def is_of_one_setup(self):
         return len({each.scene.setup for each in self.endings}) <= 1
 
@@ -101,7 +106,8 @@ class Story:
         (run, comparison), step = ending.outcome, ending.scene.step
         for label, model in run.models.items():
             setups = [self.setup]
-            if all(score.offsets[-1] < logged_before for score in model.scores):  # So its server need not be asked.
+            has_nothing_new = all(score.offsets[-1] < logged_before for score in model.scores)
+            if has_nothing_new or past.left_a_batch:  # So its server need not have been asked.
                 setups.append(self.setup._replace(weights=not self.setup.weights))
             truths = [await self.rig.truth(label, setup) for setup in setups]
             assert any(_is_part(conversations(model), each) for each in truths), f"1: {label} has a wrong conversation"
@@ -213,9 +219,8 @@ def _check_ending(ending, past):
         return
     if code == 2:
         may_differ = not past.is_of_one_setup or (step.stop == "gate" and ending.scene.setup.of("").hardness)
-        has_batch = any(each.scene.step.batch and each.code != 0 for each in past.endings[:-1])
-        assert may_differ or has_batch, f"2: refused with {ending.refusal}"
-    elif not past.cap:
+        assert may_differ or past.left_a_batch, f"2: refused with {ending.refusal}"
+    elif not past.cap and (past.is_of_one_setup or not past.left_a_batch):
         may_be_all_mute = step.instances and (step.shard or {IDS[number] for number in step.instances} <= MUTE_IDS)
         stopped = [model.stopped or model.failures for model in ending.outcome.run.models.values()]
         assert may_be_all_mute, f"2: a sound launch is incomplete: {stopped}"

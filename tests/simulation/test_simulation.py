@@ -9,3 +9,8 @@ HISTORIES_EACH = 40
 def test_no_history_breaks_a_promise(first):
     for failure in search(range(first, first + HISTORIES_EACH)):
         pytest.fail(str(failure), pytrace=False)
+
+
+@pytest.mark.parametrize("seed", [1756])
+def test_a_history_that_once_broke_one(seed):
+    assert not search([seed])

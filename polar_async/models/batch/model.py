@@ -1,5 +1,7 @@
 """A model behind a batch API. To a conversation it is only slow."""
 
+import asyncio
+import contextlib
 import sys
 
 from polar_async.chat import Reply, Request, Usage
@@ -15,16 +17,20 @@ from polar_async.models.protocol.providers import Route
 class BatchModel(Model):
     is_batched = True
 
-    def __init__(self, route: Route, live: Model, waves: Waves, codec: Codec, account: Account) -> None:
-        """The same model's `live` form answers the checks."""
+    def __init__(self, route: Route, live: Model, waves: Waves, codec: Codec, account: Account, source: str) -> None:
+        """The same model's `live` form answers the checks. Its replies are logged under `source`."""
         self.name, self._dialect, self._live = route.name, Dialect.of(route), live
-        self._waves, self._codec, self._account = waves, codec, account
+        self._waves, self._codec, self._account, self._source = waves, codec, account, source
         waves.join(account)
+        self._postponed: Request | None = None
+        """The first check, if it was left out."""
+        self._checking, self._answers_as = asyncio.Lock(), ""
 
     async def check(self, request: Request) -> Reply:
         if await self._waves.recover():
             # They are paid for, so they are collected even if there is no money left for a live request.
             self._codec.recall(self._account.changed_fields)
+            self._postponed = request._replace(cacheable=False)
             return Reply("")
         return await self._live.check(request._replace(cacheable=False))
 
@@ -35,6 +41,8 @@ class BatchModel(Model):
         fields = self._codec.encode(request, self._dialect, conversation.key, may_stream=False)
         assert request.call
         key = next(filter(self._waves.has_unclaimed, request.call.batch_ids), request.call.batch_ids[0])
+        if not self._waves.has_unclaimed(key):
+            await self._require_same_model()
         hold, coming = await self._waves.enqueue(key, fields, request.max_tokens, self._account)
         reply = usage = None
         try:
@@ -55,6 +63,17 @@ class BatchModel(Model):
             usd = self._account.settle(hold, usage, reply.billing if reply else None)
             if reply:
                 reply.usd = usd
+
+    async def _require_same_model(self) -> None:
+        """Before anything new is bought, make the check that was left out."""
+        async with self._checking:
+            if request := self._postponed:
+                self._postponed = None
+                with contextlib.suppress(PolarError):  # Another model's replies would still not be scored.
+                    self._answers_as = (await self._live.check(request)).served
+        before = self._account.record.evidence[self._source].served
+        if before and self._answers_as not in ("", before):
+            raise ModelStopped(f"it now answers as {self._answers_as!r}, and this folder holds replies of {before!r}")
 
     def server(self) -> ServerInfo:
         return self._live.server()

@@ -194,7 +194,9 @@ async def test_a_model_in_both_roles_has_its_batch_recovered_once_at_the_batch_p
     server.after_creating = None
     run = await batched(server, "openai", **settings)
     assert (run.complete, len(server.lines), run.history.ledger.holds) == (True, 9, {})
-    assert run.history.ledger.bills["model"].usd == pytest.approx(whole.history.ledger.bills["model"].usd)
+    calm, resumed = (each.history.ledger.bills["model"] for each in (whole, run))
+    assert resumed.calls == calm.calls + 1  # The check before its next batch.
+    assert calm.usd < resumed.usd < 1.1 * calm.usd
 
 
 async def test_the_responses_api_has_batches_too(server):
