@@ -13,7 +13,7 @@ from polar_async.models.reported_costs import ReportedCosts
 BATCH_SHARE = 0.5
 # Anthropic's surcharge, assumed for its models when a price is given by hand, so that a cap errs on the safe side.
 CACHE_WRITE_FACTOR = 1.25
-# The most that these are known to cost, for a model that is not in the list of prices.
+# The most that these are known to cost, where the list of prices does not say.
 UNLISTED_FACTORS = {"priority": 2.5, "fast": 2.5}
 UNLISTED_SPEED_FACTORS = {"fast": 2.0}
 _USUAL = ("", "default", "standard", "auto", "on_demand", "batch")
@@ -105,11 +105,18 @@ class Tariff:
             return 1
         now = datetime.now(UTC)
         at = now.replace(minute=now.minute // 15 * 15, second=0, microsecond=0)
-        usual = self._price if self._price.listed else self._listed(at)
+        standard = self._listed(at)
+        usual = self._price if self._price.listed else standard
         actual = self._listed(at, tier, speed)
+        factor = 1.0
         if usual and actual and (usual_usd := cost_usd(usage, usual)):
-            return cost_usd(usage, actual) / usual_usd
-        return UNLISTED_FACTORS.get(tier, 1) * UNLISTED_SPEED_FACTORS.get(speed, 1)
+            factor = cost_usd(usage, actual) / usual_usd
+        # For a tier or speed that it lacks, the list gives the standard price.
+        if self._listed(at, tier) == standard:
+            factor *= UNLISTED_FACTORS.get(tier, 1)
+        if self._listed(at, "", speed) == standard:
+            factor *= UNLISTED_SPEED_FACTORS.get(speed, 1)
+        return factor
 
     def _peak_factor(self) -> float:
         """The dearest time of the coming day, against now."""

@@ -160,6 +160,7 @@ async def test_a_reported_cost_wins_and_scales_the_worst_case(server):
         ("gpt-5.5", None, "flex", 0.5),
         ("gpt-5.5", "gpt-5.5=1,6", "priority", 2.5),
         ("model", "model=1,6", "priority", 2.5),
+        ("gpt-3.5-turbo", None, "priority", 2.5),
     ],
 )
 async def test_a_reported_tier_sets_the_price(server, monkeypatch, model, price, tier, factor):
