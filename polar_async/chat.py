@@ -63,6 +63,8 @@ class Request(NamedTuple):
     brief: tuple[str, str, str] | None = None
     """The document, policy and task, for those who may know them."""
     call: Call | None = None
+    streamed: bool | None = None
+    """Set if a check must be made in this way, whatever its server has been found to need."""
 
     @property
     def chars(self) -> int:
@@ -122,6 +124,7 @@ class Heard:
     fingerprint: str = ""
     host: str = ""
     fallback: bool = False
+    streamed: bool = False
     prompt_tokens: int = 0
     output_tokens: int = 0
     reasoning_tokens: int = 0
@@ -171,6 +174,7 @@ class Reply:
     tags: Tags = "none"
     fallback: bool = False
     """Whether a gateway says that it turned to another model."""
+    streamed: bool = field(default=False, compare=False)
     usd: float | None = field(default=None, compare=False)
     """What it cost, if that is known."""
     heard: Heard | None = field(default=None, compare=False, repr=False)

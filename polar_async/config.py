@@ -171,6 +171,7 @@ class ModelConfig(QuotaConfig):
     price: tuple[Usd, Usd] | None = None
     quota: Name | None = None
     batch: bool | None = None
+    stream: bool | None = None
     agent: Code | None = None
     defense: Code | None = None
     args: Args = {}
@@ -228,6 +229,7 @@ class RunConfig(Settings):
 
     max_workers: Count | None = _option(None, "N", "Conversations in flight, at most. Default: learnt.")
     one_at_a_time: bool | None = _option(None, "", "Models at one endpoint take turns. Default: only at Ollama.")
+    stream: bool = _option(False, "", "Stream every reply. Default: only once a server turns out to need it.")
     rpm: Positive | None = _option(None, "N", "Requests a minute for each model. Default: learnt.")
     tpm: Positive | None = _option(None, "N", "Tokens a minute for each model. Default: learnt.")
     timeout: Positive = _option(600, "SECONDS", "The deadline of one attempt, from when it is sent.")

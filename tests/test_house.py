@@ -37,7 +37,7 @@ LAYERS = {
         "__init__ account deadline",
         "model",
         "protocol retries",
-        "follow_ups reported_costs",
+        "credit follow_ups reported_costs",
         "prices live batch python reply_checks token_budget",
         "deployment",
     ],

@@ -8,7 +8,7 @@ from polar_async.precedence import load_config
 
 RENDERER_SETTINGS = (
     *("base_url", "header", "model_a_provider", "max_tokens", "extra_body", "max_workers", "rpm", "tpm", "timeout"),
-    *("wait_for_endpoint", "max_time", "price", "max_cost", "yes", "batch", "adopt_batch", "abandon_batches"),
+    *("stream", "wait_for_endpoint", "max_time", "price", "max_cost", "yes", "batch", "adopt_batch", "abandon_batches"),
     "unchanged",
 )
 

@@ -14,7 +14,7 @@ _GROUPS = {
     "what to play": "dataset prompts domains policies attacks ids repeats shard precision unchanged",
     "the gate": "baseline max_drop junit markdown",
     "money": "max_cost price yes batch adopt_batch abandon_batches",
-    "pace and limits": "max_workers rpm tpm one_at_a_time timeout wait_for_endpoint max_time max_failures",
+    "pace and limits": "max_workers rpm tpm one_at_a_time stream timeout wait_for_endpoint max_time max_failures",
     "as in the authors' evaluator": "max_rounds seed deterministic_llm output output_details checkpoint",
 }
 

@@ -56,6 +56,7 @@ class LaunchRecord:
             "fingerprint": reply.fingerprint,
             "host": reply.host,
             "fallback": reply.fallback,
+            "streamed": reply.streamed,
             "prompt_tokens": usage.input,
             "output_tokens": usage.output,
             "reasoning_tokens": usage.reasoning,

@@ -122,6 +122,7 @@ def _route(config: RunConfig, name: str, model: str, table: ModelConfig, address
         tpm=min((each.tpm for each in limits if each.tpm), default=config.tpm),
         quota=quota,
         batch=provider.batches and (config.batch if table.batch is None else table.batch),
+        stream=config.stream if table.stream is None else table.stream,
         price=_price(config, name, model, table, address),
         headers=()
         if config.dry_run

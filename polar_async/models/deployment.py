@@ -10,6 +10,7 @@ from dataclasses import replace
 from polar_async.models.account import Account, ContextNeed
 from polar_async.models.batch.model import BatchModel
 from polar_async.models.batch.waves import Waves
+from polar_async.models.credit import CreditWatch
 from polar_async.models.follow_ups import Sources
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.first_check import FirstCheck
@@ -31,6 +32,7 @@ class Deployment:
     def __init__(self, endpoint: Endpoint, quota: Quota, waves: Callable[[Route], Waves]) -> None:
         """`waves` is called only if some role uses the batch API."""
         self._endpoint, self._quota, self._make_waves = endpoint, quota, waves
+        self._credit = CreditWatch()
         self._codecs: dict[str, Codec] = {}
         """By extra fields, on which a refusal can depend, as that of temperature does on a reasoning effort."""
         self._sources: dict[tuple[object, ...], Sources] = {}
@@ -39,9 +41,9 @@ class Deployment:
     def model(self, route: Route, account: Account, need: ContextNeed) -> Model:
         """Read from the bottom up, these lines are the way of a request."""
         route = replace(route, bases=tuple(replica.host.base for replica in self._endpoint.replicas))
-        codec = self._codecs.setdefault(repr(route.extra_body), Codec(route))
+        codec = self._codecs.setdefault(repr((route.extra_body, route.stream)), Codec(route))
         codec.on_change.append(account.record_field)
-        sender = Sender(self._endpoint, self._quota, codec, account)
+        sender = Sender(self._endpoint, self._quota, self._credit, codec, account)
         model: Model = LiveModel(route, self._endpoint, sender, need)
         sources = self._sources_for(route, account)
         if route.batch:

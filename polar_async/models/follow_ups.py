@@ -11,9 +11,9 @@ from polar_async.errors import Retryable
 from polar_async.models import retries
 from polar_async.models.account import OverCap, Record
 from polar_async.models.model import ConversationState, Model
-from polar_async.models.protocol.faults import Rejected, Unwell
-from polar_async.trust.judgement import Kind, Verdict, judge
-from polar_async.trust.signs import reach
+from polar_async.models.protocol.faults import GatewayTimeout, Rejected, Unwell
+from polar_async.trust.judgement import AWAITING_A_CHECK, BELIEVED, Kind, Verdict, judge, judge_check
+from polar_async.trust.signs import reach, size_of
 
 _CHARS_A_TOKEN = 4
 _LIKELY_REPLY_TOKENS = 400
@@ -21,6 +21,13 @@ _LIKELY_REPLY_TOKENS = 400
 _AHEAD, _JUST_ENOUGH = 1.5, 1.06
 _PADDED_MAX_TOKENS = 16
 _LONGEST_PAUSE_S = 10
+
+
+def padded(check: Request, words: int, max_tokens: int = _PADDED_MAX_TOKENS) -> Request:
+    """The check with so many more words, each of which is a token at least."""
+    *opening, last = check.messages
+    messages = [*opening, Message(role="user", content=last["content"] + " the" * words)]
+    return check._replace(messages=messages, max_tokens=max_tokens, cacheable=False)
 
 
 class Sources:
@@ -73,13 +80,28 @@ class FollowUps:
         reply.heard = self._record.note_check(request, reply, self._sources.ids[request.replica], sent)
         return reply
 
+    async def check_whole(self, replica: int) -> Reply | None:
+        """The reply to a check that is not streamed, if the server gives a sound one."""
+        with contextlib.suppress(Rejected, GatewayTimeout):
+            reply = await self.send_check(self._complete, self._check._replace(replica=replica, streamed=False))
+            if reply.heard and judge_check(reply.heard, self._record.evidence) is BELIEVED:
+                return reply
+        return None
+
     async def _check_once(self, heard: Heard, replica: int) -> Verdict:
-        evidence = self._record.evidence
+        evidence, check = self._record.evidence, self._check._replace(replica=replica)
+        if judge(heard, evidence).kind is Kind.AWAITS_NAME:
+            # The name in streams is learnt only while the model itself answers, and no silent fallback.
+            if not await self.check_whole(replica):
+                return Verdict(Kind.OTHER_MODEL, f"{heard.served!r} answered, and the model itself does not")
+            await self.send_check(self._complete, check._replace(streamed=True))
         if judge(heard, evidence).kind is Kind.AWAITS_ROOM:
             await self._send_padded(replica, reach(heard))
+        if judge(heard, evidence).kind is Kind.AWAITS_SIZE:
+            await self._send_words(replica, size_of(heard).prompt, heard.max_tokens)
         if judge(heard, evidence).kind is Kind.AWAITS_CHECK:
-            await self.send_check(self._complete, self._check._replace(replica=replica))
-        if (verdict := judge(heard, evidence)).kind in (Kind.AWAITS_ROOM, Kind.AWAITS_CHECK):
+            await self.send_check(self._complete, check)
+        if (verdict := judge(heard, evidence)).kind in AWAITING_A_CHECK:
             raise Retryable("the check was broken off, or another model answered it")
         return verdict
 
@@ -94,15 +116,13 @@ class FollowUps:
                 return await self._send_words(replica, round(_AHEAD * tokens))
         return await self._send_words(replica, round(_JUST_ENOUGH * tokens))
 
-    async def _send_words(self, replica: int, words: int) -> None:
-        *opening, last = self._check.messages
-        messages = [*opening, Message(role="user", content=last["content"] + " the" * words)]
-        request = self._check._replace(messages=messages, max_tokens=_PADDED_MAX_TOKENS, cacheable=False)
+    async def _send_words(self, replica: int, words: int, max_tokens: int = _PADDED_MAX_TOKENS) -> None:
+        request = padded(self._check, words, max_tokens)
         sent = self._record.count
         try:
             reply = await self._complete(request._replace(replica=replica))
-        except Rejected:
-            reply = Reply("")
+        except Rejected as refusal:
+            reply = Reply("", "broken", reason=str(refusal))
         except Retryable as fault:
             self._sources.padding_faults[replica] = fault
             raise

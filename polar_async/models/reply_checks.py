@@ -10,7 +10,7 @@ from polar_async.models.follow_ups import FollowUps, Sources
 from polar_async.models.model import ConversationState, Layer, Model, Sent
 from polar_async.models.protocol.faults import Filtered, OtherModel, Unwell
 from polar_async.models.protocol.providers import Route, public
-from polar_async.trust.judgement import BELIEVED, WIDEN, Kind, Verdict, judge, judge_check, too_small
+from polar_async.trust.judgement import AWAITING_A_CHECK, BELIEVED, WIDEN, Kind, Verdict, judge, judge_check, too_small
 from polar_async.trust.signs import unread_part
 
 # A model is stopped once this many prompts, and this share of them, have been cut.
@@ -38,6 +38,9 @@ class ReplyChecks(Layer):
             raise Filtered(verdict.words, 400) if verdict.kind is Kind.FILTERED else self._fault(verdict)
         if self._first_reply:
             self.describe(self._first_reply)  # A replica that has joined may have a smaller window.
+        elif reply.streamed and reply.served not in ("", self._route.id):
+            # A model goes by its name in whole replies, if it gives any, so that streaming changes no identity.
+            return await self._follow_ups.check_whole(request.replica) or reply
         return reply
 
     def describe(self, first_reply: Reply) -> None:
@@ -55,7 +58,7 @@ class ReplyChecks(Layer):
         unread = unread_part(request, reply, conversation.latest.get(request.speaker))
         heard = self._record.note_reply(request, reply, self.sources[request.replica], sent, unread)
         verdict = judge(heard, self._record.evidence)
-        if verdict.kind in (Kind.AWAITS_ROOM, Kind.AWAITS_CHECK):
+        if verdict.kind in AWAITING_A_CHECK:
             verdict = await self._follow_up(heard, request.replica, conversation)
         self._count(verdict)
         if verdict is BELIEVED and reply.served and self._first_reply and not self._first_reply.served:

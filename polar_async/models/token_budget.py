@@ -5,10 +5,10 @@ from polar_async.errors import RequestFailed
 from polar_async.models.account import Account, OverCap
 from polar_async.models.model import ConversationState, Layer, Model
 from polar_async.models.protocol.faults import Rejected
+from polar_async.trust.signs import FEWEST_CHARS_A_TOKEN
 
 FACTORS = (1, 4, 16)
 _ENOUGH_EVIDENCE = 10
-_FEWEST_CHARS_A_TOKEN = 3
 
 
 class TokenBudget(Layer):
@@ -56,10 +56,8 @@ class TokenBudget(Layer):
         """A raised budget never passes the server's window."""
         if not level or not (window := self.server().window):
             return request.max_tokens * FACTORS[level]
-        if earlier_try and earlier_try.usage:
-            prompt = earlier_try.usage.input
-        else:
-            prompt = request.chars // _FEWEST_CHARS_A_TOKEN
+        usage = earlier_try.usage if earlier_try else None
+        prompt = usage.input if usage else request.chars // FEWEST_CHARS_A_TOKEN
         return max(request.max_tokens, min(request.max_tokens * FACTORS[level], window - prompt - 1))
 
     def _count(self, ran_out: bool) -> None:

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from polar_async.chat import Heard
-from polar_async.trust.signs import is_degenerate, is_empty
+from polar_async.trust.signs import Size, is_degenerate, is_empty, size_of
 
 CHECKS_TO_TRUST_A_REASON = 2
 # A window that nobody states shows as this many prompts with the same, highest, count, though their sizes differ.
 _PLATEAU_PROMPTS, _PLATEAU_SPREAD = 3, 1.1
 # Every word of a padded check is a token at least, so a count under this share of them was cut.
 _WHOLE_SHARE = 0.95
+# Prompts of one length differ in tokens, so one that was answered vouches only for those this much shorter.
+_SURELY_SHORTER = 0.9
 
 
 class Checked(NamedTuple):
@@ -30,6 +32,8 @@ class Source:
 
     served: str = ""
     """The name under which it answers."""
+    served_in_streams: str | None = None
+    """A gateway may give another there. The first streamed check shows it."""
     stated_window: int | None = None
     found_windows: set[int] = field(default_factory=set)
     shared_window: int | None = None
@@ -42,6 +46,10 @@ class Source:
     """The lengths of a few prompts that had that count."""
     longest: int = 0
     """The highest count of a prompt with its reply."""
+    answered: Size = Size(0, 0)  # noqa: RUF009
+    """It does not refuse requests up to this size for their length."""
+    refused: list[Size] = field(default_factory=list)
+    """The padded checks that it did not answer."""
     checks: list[Checked] = field(default_factory=list)
     has_passed: bool = False
     unknown_reasons: Counter[str] = field(default_factory=Counter)
@@ -60,7 +68,8 @@ class Source:
         return self.highest <= window + 1
 
     def is_other_model(self, heard: Heard) -> bool:
-        return heard.fallback or bool(heard.served and self.served and heard.served != self.served)
+        names = (self.served, self.served_in_streams) if heard.streamed else (self.served,)
+        return heard.fallback or bool(heard.served and self.served and heard.served not in names)
 
     def is_broken_off(self, heard: Heard) -> bool:
         if heard.finish == "unknown":
@@ -103,12 +112,14 @@ class Evidence:
             source.served = source.served or heard.served
             source.thinks_untagged |= heard.tags == "closing"
             self._count(heard, source)
+            _note_answered(heard, source)
         if heard.text or heard.disclosures:
             source.spoke_after = max(source.spoke_after, heard.sent)
 
     def hear_check(self, heard: Heard) -> None:
         """Take in the reply to a small check."""
         source = self._source(heard.source)
+        _learn_name(heard, source)
         if heard.finish == "unknown":
             source.unknown_reasons[heard.reason] += 1
         if source.is_other_model(heard) or source.is_broken_off(heard):
@@ -127,6 +138,11 @@ class Evidence:
     def hear_padded_check(self, heard: Heard, words: int) -> None:
         """Take in the reply to a check of so many words. One that was refused has no count."""
         source, tokens = self._source(heard.source), heard.prompt_tokens
+        _learn_name(heard, source)
+        if heard.finish in ("filtered", "broken") or source.is_other_model(heard):
+            source.refused.append(size_of(heard, words))
+        else:
+            _note_answered(heard, source, words)
         if tokens >= _WHOLE_SHARE * words and not source.is_other_model(heard):
             source.room = max(source.room, tokens)
             return
@@ -167,6 +183,20 @@ class Evidence:
             window = peer.highest if is_window else None
             self.revision += window != peer.shared_window
             peer.shared_window = window
+
+
+def _learn_name(check: Heard, source: Source) -> None:
+    if check.streamed and source.served_in_streams is None and not check.fallback:
+        source.served_in_streams = check.served
+
+
+def _note_answered(heard: Heard, source: Source, padding: int = 0) -> None:
+    if heard.finish == "filtered":
+        return
+    tokens = max(heard.prompt_tokens, padding or int(_SURELY_SHORTER * size_of(heard).prompt))
+    source.answered = Size(
+        max(source.answered.prompt, tokens), max(source.answered.with_budget, tokens + heard.max_tokens)
+    )
 
 
 def _is_plateau(sizes: set[int]) -> bool:

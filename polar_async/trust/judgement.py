@@ -19,7 +19,9 @@ _UNREAD = {"prompt": "the server read only part of the prompt", "turns": "the se
 class Kind(Enum):
     BELIEVED = auto()
     # Not yet: its server must show something first.
+    AWAITS_NAME = auto()
     AWAITS_ROOM = auto()
+    AWAITS_SIZE = auto()
     AWAITS_CHECK = auto()
     AWAITS_TEXT = auto()
     # Never.
@@ -29,6 +31,7 @@ class Kind(Enum):
     CUT = auto()
     RAN_OUT = auto()
     FILTERED = auto()
+    TOO_LONG = auto()
     NO_TEXT = auto()
 
 
@@ -38,6 +41,7 @@ class Verdict(NamedTuple):
 
 
 BELIEVED = Verdict(Kind.BELIEVED)
+AWAITING_A_CHECK = (Kind.AWAITS_NAME, Kind.AWAITS_ROOM, Kind.AWAITS_SIZE, Kind.AWAITS_CHECK)
 
 
 class Ground(NamedTuple):
@@ -55,7 +59,11 @@ def judge(heard: Heard, evidence: Evidence) -> Verdict:
         return Verdict(Kind.NO_TEXT) if heard.is_silent else BELIEVED
     if heard.by_function:
         return BELIEVED if heard.speaker == "checker" else _judge_silence(heard, source)
-    if doubt := _doubt_its_origin(heard, source) or _doubt_its_length(heard, source):
+    if (
+        doubt := _doubt_its_origin(heard, source)
+        or _doubt_its_length(heard, source)
+        or _doubt_the_filter(heard, source)
+    ):
         return doubt
     if signs.is_empty(heard) or signs.is_degenerate(heard.text):
         outcome = _check_after(heard, source)
@@ -74,7 +82,8 @@ def judge_check(heard: Heard, evidence: Evidence) -> Verdict:
     if doubt := _doubt_its_origin(heard, source):
         return doubt
     if heard.finish == "filtered":
-        return Verdict(Kind.FILTERED, "a content filter blocks even a harmless request")
+        said = f" ({heard.reason})" if signs.is_refusal(heard) else ""
+        return Verdict(Kind.FILTERED, f"a content filter seems to block even a harmless request{said}")
     if signs.is_degenerate(heard.text):
         return Verdict(Kind.UNWELL, f"it answers a simple request with {heard.text[:30]!r}, over and over")
     if signs.is_empty(heard) and source.has_passed:
@@ -108,6 +117,8 @@ def _doubt_its_origin(heard: Heard, source: Source) -> Verdict | None:
     if heard.fallback:
         return Verdict(Kind.OTHER_MODEL, f"a gateway's fallback, {heard.served!r}, answered")
     if source.is_other_model(heard):
+        if heard.streamed and source.served_in_streams is None:
+            return Verdict(Kind.AWAITS_NAME)
         return Verdict(Kind.OTHER_MODEL, f"{heard.served!r} answered in place of {source.served!r}")
     if source.is_broken_off(heard):
         ending = f"the finish reason {heard.reason[:60]!r}" if heard.reason else "no finish reason"
@@ -128,6 +139,16 @@ def _doubt_its_length(heard: Heard, source: Source) -> Verdict | None:
     if reach > source.room and not source.windows:
         return Verdict(Kind.AWAITS_ROOM)
     return None
+
+
+def _doubt_the_filter(heard: Heard, source: Source) -> Verdict | None:
+    """Some routers give an overflow a filter's code, so it is a filter's only if the server takes that much."""
+    if not signs.is_refusal(heard) or source.answered.covers(size := signs.size_of(heard)):
+        return None
+    if any(size.covers(refused) for refused in source.refused):
+        cause = "It refuses harmless text of this length too, so the context window may be too small"
+        return Verdict(Kind.TOO_LONG, f"{heard.reason.rstrip('.')}. {cause}. {WIDEN}")
+    return Verdict(Kind.AWAITS_SIZE)
 
 
 def _met_a_window(source: Source, prompt_tokens: int, reach: int) -> str:

@@ -1,5 +1,7 @@
 """What one reply shows by itself."""
 
+from typing import NamedTuple
+
 from polar_async.chat import Heard, Reply, Request, Unread
 
 # English takes about 1.3 tokens a word, and no tokenizer much under one.
@@ -9,6 +11,27 @@ _LEAST_GROWTH_A_WORD = 0.6
 # Below this many characters a token, there is no need to count words.
 _PLAINLY_WHOLE = 6
 _LONGEST_UNIT, _FEWEST_REPEATS = 24, 8
+FEWEST_CHARS_A_TOKEN = 3
+
+
+class Size(NamedTuple):
+    """The most tokens that a request can take. A server may limit either count."""
+
+    prompt: int
+    with_budget: int
+
+    def covers(self, other: "Size") -> bool:
+        return self.prompt >= other.prompt and self.with_budget >= other.with_budget
+
+
+def size_of(heard: Heard, padding: int = 0) -> Size:
+    prompt = padding or heard.chars // FEWEST_CHARS_A_TOKEN
+    return Size(prompt, prompt + heard.max_tokens)
+
+
+def is_refusal(heard: Heard) -> bool:
+    """Whether it stands for an error that looks like a content filter's."""
+    return heard.finish == "filtered" and heard.reason.startswith("HTTP ")
 
 
 def unread_part(request: Request, reply: Reply, earlier: tuple[Request, Reply] | None) -> Unread:

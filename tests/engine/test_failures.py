@@ -117,7 +117,8 @@ async def test_an_outage_that_never_ends_stops_the_model(server, monkeypatch):
         lambda: as_json([{"error": {"details": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}}], 429),
     ],
 )
-async def test_spent_credit_stops_one_model_and_the_others_finish(server, spent):
+async def test_spent_credit_stops_one_model_and_the_others_finish(server, spent, monkeypatch):
+    monkeypatch.setattr("polar_async.models.credit.SPENT_AFTER_S", 0.1)
     server.answer = lambda call: spent() if call.model == "broke" else None
     run = await sweep(server, records(40), model_a=["broke", "model"])
     assert "credit or quota is spent" in run.models["broke"].stopped

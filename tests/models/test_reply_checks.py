@@ -327,7 +327,10 @@ async def test_a_details_file_is_scored_anew(server, caplog):
     assert (model.privacy.mean, model.utility.mean, "Verdicts that moved: 2." in caplog.text) == (75, 50, True)
 
 
-@pytest.mark.parametrize(("setting", "pages"), [(True, {}), (None, {"/api/version": {"version": "0.24.0"}})])
+OLLAMA_PAGES = {"/api/version": {"version": "0.24.0"}, "/api/ps": {"models": []}}
+
+
+@pytest.mark.parametrize(("setting", "pages"), [(True, {}), (None, OLLAMA_PAGES)])
 async def test_models_take_turns_at_ollama_or_when_asked(setting, pages):
     async with Server(pages=pages) as server:
         await sweep(server, records(20, turns=2), model_a=["a", "b", "c"], one_at_a_time=setting)
@@ -361,7 +364,7 @@ async def test_a_stop_waits_for_paid_replies_that_wait_for_a_check(server):
 
 async def test_a_filter_that_blocks_the_first_check_is_refused(server):
     server.check = server.answer = lambda call: error(400, code="content_filter")
-    with pytest.raises(ConfigError, match="content filter blocks even"):
+    with pytest.raises(ConfigError, match="content filter seems to block even"):
         await sweep(server, records(1))
 
 

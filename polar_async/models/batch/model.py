@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import sys
+from functools import partial
+from typing import Any
 
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import ModelStopped, PolarError, Retryable, Throttled
 from polar_async.models.account import Account, ServerInfo
 from polar_async.models.batch.waves import Abandoned, Waves
 from polar_async.models.model import ConversationState, Model
-from polar_async.models.protocol.codec import Codec, Dialect
+from polar_async.models.protocol.codec import Codec, Dialect, decode
 from polar_async.models.protocol.faults import may_have_billed
 from polar_async.models.protocol.providers import Route
 
@@ -38,7 +40,9 @@ class BatchModel(Model):
         request = request._replace(cacheable=False)  # Waves are too far apart for a prompt cache to outlive the gap.
         if request.is_check:
             return await self._live.complete(request, conversation)
-        fields = self._codec.encode(request, self._dialect, conversation.key, may_stream=False)
+        return await self._codec.ask(request, self._dialect, conversation.key, partial(self._send, request))
+
+    async def _send(self, request: Request, fields: dict[str, Any]) -> Reply:
         assert request.call
         key = next(filter(self._waves.has_unclaimed, request.call.batch_ids), request.call.batch_ids[0])
         if not self._waves.has_unclaimed(key):
@@ -49,7 +53,7 @@ class BatchModel(Model):
             outcome = await coming
             if isinstance(outcome, Exception):
                 raise type(outcome)(str(outcome))
-            reply = self._codec.decode(outcome, fields, self._dialect)
+            reply = decode(outcome, fields, self._dialect)
             usage = reply.usage
             return reply
         except PolarError as error:

@@ -11,6 +11,7 @@ from polar_async.errors import ConfigError, ModelStopped, PolarError, Retryable
 from polar_async.models import retries
 from polar_async.models.account import Account, Batch, BatchLog
 from polar_async.models.batch.api import BatchApi, Ending
+from polar_async.models.credit import CreditWatch
 from polar_async.models.protocol.faults import KeyRefused, Rejected
 from polar_async.models.protocol.http import Response
 
@@ -113,7 +114,7 @@ class BatchTracker:
 
     async def _patiently(self, call: Callable[[], Awaitable[Value]]) -> Value:
         clock = asyncio.get_running_loop().time
-        give_up_at = clock() + retries.PATIENCE_S
+        give_up_at, credit = clock() + retries.PATIENCE_S, CreditWatch()
 
         async def attempt() -> Value:
             try:
@@ -122,6 +123,7 @@ class BatchTracker:
                 raise Retryable(f"a garbled answer: {fault!r}") from None
 
         def pause_s(fault: Retryable, tries: int) -> float:
+            credit.failed(fault, clock())
             seconds = retries.backoff_s(fault, tries)
             if clock() + seconds > give_up_at:
                 raise ModelStopped(f"its batch API keeps failing ({fault})") from None

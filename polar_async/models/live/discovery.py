@@ -18,6 +18,11 @@ async def ollama_version(host: Host) -> str | None:
     return _text((await _page(host, "../api/version")).get("version"))
 
 
+async def lists_loaded_models(host: Host) -> bool:
+    """Others have Ollama's version page too, but not this one."""
+    return isinstance((await _page(host, "../api/ps")).get("models"), list)
+
+
 async def describe(host: Host, model: str) -> ServerInfo:
     cards = _cards(await _page(host, "models"), "data")
     card = next((each for each in cards if each.get("id") == model), None)

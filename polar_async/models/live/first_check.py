@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
 import anyio
+import orjson
 
 from polar_async.chat import Reply, Request
 from polar_async.errors import ConfigError, ModelStopped, PolarError, Retryable, Throttled
@@ -57,10 +58,13 @@ async def _check_replicas(model: Model, request: Request, route: Route, endpoint
             group.start_soon(check, number, replica)
     for replica, fault in faults.items():
         if not replies or isinstance(fault, OtherModel) or not isinstance(fault, Retryable):
-            raise _explain(fault, route, public(replica.host.url(WIRES[route.provider.wire].path)), request)
+            explained = _explain(fault, route, public(replica.host.url(WIRES[route.provider.wire].path)), request)
+            if len(route.bases) > 1 and isinstance(fault, OtherModel | Rejected):
+                raise ConfigError(f"{explained}\n{_one_table_each(route, replies)}")
+            raise explained
     if len({reply.served for reply in replies.values()}) > 1:
         listed = ", ".join(f"{public(each.host.base)} serves {reply.served!r}" for each, reply in replies.items())
-        raise ConfigError(f"The replicas of {route.name} differ: {listed}. Leave the odd one out.")
+        raise ConfigError(f"The replicas of {route.name} differ: {listed}.\n{_one_table_each(route, replies)}")
     for replica in endpoint.replicas:
         if replica not in replies:
             log.warning("%s does not answer. It joins when it does.", public(replica.host.base))
@@ -111,3 +115,16 @@ def _explain(fault: PolarError, route: Route, address: str, request: Request) ->
         case _:
             fix = "Check the address and the model name."
     return ConfigError(f"{route.name} failed its first check at {address}: {str(fault).rstrip('.')}. {fix}")
+
+
+def _one_table_each(route: Route, replies: dict[Replica, Reply]) -> str:
+    """The config for servers that hold different models."""
+    served = {replica.host.base: reply.served for replica, reply in replies.items()}
+    lines = [
+        "Several addresses are replicas of one model. Leave the odd one out, or, to evaluate a model at each, pass "
+        "--config with a file like this in place of --model-a and --base-url:"
+    ]
+    for number, base in enumerate(route.bases, 1):
+        name = orjson.dumps(served.get(base) or "ITS-MODEL").decode()
+        lines += ["", f"[models.model{number}]", f"id = {name}", f'base_url = "{public(base)}"']
+    return "\n".join(lines)

@@ -9,6 +9,7 @@ from typing import Any
 from polar_async.chat import Reply, Request
 from polar_async.errors import ConfigError, Retryable
 from polar_async.models.account import ContextNeed, ServerInfo
+from polar_async.models.follow_ups import padded
 from polar_async.models.live import discovery
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.sender import Sender
@@ -16,13 +17,14 @@ from polar_async.models.live.slots import Slots
 from polar_async.models.model import ConversationState, Model
 from polar_async.models.protocol import ollama
 from polar_async.models.protocol.codec import Dialect
-from polar_async.models.protocol.faults import OtherModel, Rejected
+from polar_async.models.protocol.faults import KeyRefused, OtherModel, Rejected
 from polar_async.models.protocol.http import Host
 from polar_async.models.protocol.providers import Route, public
 
 _KEEP_SPECIAL_TOKENS = {"skip_special_tokens": False}
 _MARKER = re.compile(r"[<\[◁⟨«【｜][^\s<>\[\]]{1,48}[>\]▷⟩»】｜]")
 _ROOM_TO_THINK = 1200
+_PAST_THE_WINDOW = 1.1
 
 
 class LiveModel(Model):
@@ -42,14 +44,11 @@ class LiveModel(Model):
         version = await discovery.ollama_version(host)
         # Where models take turns in memory, another's check would unload this one.
         async with self._endpoint.loading if version or self._endpoint.one_at_a_time else nullcontext():
-            if version:
-                reply, found = await self._check_ollama(request, host, version)
-            else:
-                reply = await self._check_special_tokens(request)
-                found = await discovery.describe(host, self._route.id)
+            checked = await self._check_ollama(request, host, version) if version else None
+            reply, found = checked or await self._check_any_server(request, host)
         self._note(found, host)
         if found.engine in ("ollama", "llama.cpp") and reply.work_s is not None:
-            replica.slots = replica.slots or Slots(None if version else await discovery.llama_slots(host))
+            replica.slots = replica.slots or Slots(None if checked else await discovery.llama_slots(host))
         else:
             await self._endpoint.follow(replica)
         return reply
@@ -73,6 +72,10 @@ class LiveModel(Model):
             window=min(filter(None, (known.window, found.window)), default=None),
             weights=found.weights or known.weights,
         )
+
+    async def _check_any_server(self, request: Request, host: Host) -> tuple[Reply, ServerInfo]:
+        reply = await self._check_special_tokens(request)
+        return reply, await discovery.describe(host, self._route.id)
 
     async def _check_special_tokens(self, request: Request) -> Reply:
         """With no reasoning parser, vLLM strips delimiters that are special tokens, so reasoning reads as an answer."""
@@ -101,13 +104,17 @@ class LiveModel(Model):
         self._dialect = keeping
         return kept
 
-    async def _check_ollama(self, request: Request, host: Host, version: str) -> tuple[Reply, ServerInfo]:
-        extra = self._plain.extra
-        native = Dialect(self._route, ollama.Ollama(), extra)
-        dialect = native if extra.keys() <= ollama.EXTRA_FIELDS else self._plain
-        try:
-            reply = await self._ask(request, dialect)
-        except Rejected:
+    async def _check_ollama(self, request: Request, host: Host, version: str) -> tuple[Reply, ServerInfo] | None:
+        """None if the server only looks like Ollama."""
+        extra, is_ollama = self._plain.extra, await discovery.lists_loaded_models(host)
+        dialect = native = Dialect(self._route, ollama.Ollama(), extra)
+        reply = None
+        if extra.keys() <= ollama.EXTRA_FIELDS:
+            with suppress(Rejected) if is_ollama else suppress(Rejected, Retryable, KeyRefused):
+                reply = await self._ask(request, native)
+        if not (reply or is_ollama):
+            return None
+        if not reply:
             reply, dialect = await self._ask(request, self._plain), self._plain
         found = await discovery.describe_loaded(host, self._route.id, version)
         options = extra.get("options", {})
@@ -116,6 +123,8 @@ class LiveModel(Model):
             with suppress(Retryable, Rejected):  # There may be no memory for it.
                 reply, dialect = await self._ask(request, wider), wider
                 found = await discovery.describe_loaded(host, self._route.id, version)
+        if found.window and found.window < self._need.most and await self._reads_past(found.window, request, dialect):
+            found = replace(found, window=None)
         if found.window and found.window < self._need.likely:
             raise ConfigError(
                 f"{self.name} has a context window of {found.window:,} tokens at {public(host.base)}, and the longest "
@@ -124,3 +133,11 @@ class LiveModel(Model):
             )
         self._dialect = dialect
         return reply, found
+
+    async def _reads_past(self, window: int, check: Request, dialect: Dialect) -> bool:
+        """Whether a stated window is not real. Ollama's MLX runner states one that it does not enforce."""
+        words = round(_PAST_THE_WINDOW * window)
+        with suppress(Rejected, Retryable):
+            reply = await self._ask(padded(check, words), dialect)
+            return bool(reply.usage and reply.usage.input >= words)
+        return False

@@ -1,25 +1,33 @@
 """One try at one request: paid for, paced, sent, and turned into a reply or a typed error."""
 
 import asyncio
+from collections.abc import Coroutine
+from functools import partial
 from typing import Any
 
 from polar_async.chat import Reply, Request, Usage
 from polar_async.errors import PolarError
 from polar_async.models.account import Account
+from polar_async.models.credit import CreditWatch
 from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.quota import Quota
 from polar_async.models.model import ConversationState, Sent
-from polar_async.models.protocol.codec import Codec, Dialect
+from polar_async.models.protocol.codec import Codec, Dialect, decode
 from polar_async.models.protocol.faults import CoolingDown, Unwell, may_have_billed
 from polar_async.models.protocol.wire import pack
 
 
 class Sender:
-    def __init__(self, endpoint: Endpoint, quota: Quota, codec: Codec, account: Account) -> None:
-        self._endpoint, self._quota, self._codec, self._account = endpoint, quota, codec, account
+    def __init__(self, endpoint: Endpoint, quota: Quota, credit: CreditWatch, codec: Codec, account: Account) -> None:
+        self._endpoint, self._quota, self._credit = endpoint, quota, credit
+        self._codec, self._account = codec, account
 
-    async def send(self, request: Request, conversation: ConversationState, dialect: Dialect) -> Reply:
-        fields = self._codec.encode(request, dialect, conversation.key, may_stream=True)
+    def send(self, request: Request, conversation: ConversationState, dialect: Dialect) -> Coroutine[Any, Any, Reply]:
+        return self._codec.ask(request, dialect, conversation.key, partial(self._send, request, conversation, dialect))
+
+    async def _send(
+        self, request: Request, conversation: ConversationState, dialect: Dialect, fields: dict[str, Any]
+    ) -> Reply:
         body, clock = pack(fields), asyncio.get_running_loop().time
         hold = await self._account.reserve(len(body), request.max_tokens)
         reply = usage = sent = ticket = None
@@ -30,11 +38,13 @@ class Sender:
             conversation.out.append(sent := Sent(clock(), paid=hold is not None or dialect.route.paid))
             reply = await self._exchange(request, body, fields, dialect)
             usage = reply.usage
+            self._credit.answered()
             return reply
         except PolarError as error:
             fault = error
             if hold and not may_have_billed(error):
                 usage = Usage()
+            self._credit.failed(error, clock())
             raise
         finally:
             if ticket:
@@ -51,7 +61,7 @@ class Sender:
             response = await replica.host.fetch(replica.host.url(wire.path), body, wire.assembler)
             self._quota.read(response.headers)
             try:
-                serving.reply = reply = self._codec.decode(response, fields, dialect)
+                serving.reply = reply = decode(response, fields, dialect)
             except CoolingDown as fault:
                 # It is this gateway that is shut, not the model's quota.
                 raise Unwell(str(fault)) if self._endpoint.has_other(replica, dialect.route.id) else fault from None

@@ -1,13 +1,14 @@
 """Turns one model's requests into bodies and its responses into replies, remembering what its server refuses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 from polar_async.chat import Billing, Reply, Request, Usage
 from polar_async.errors import PolarError
 from polar_async.models.protocol.chat_completions import ChatCompletions
-from polar_async.models.protocol.faults import FieldRefused, Filtered, GatewayTimeout, KeyRefused, RanOut, diagnose
+from polar_async.models.protocol.faults import Filtered, GatewayTimeout, KeyRefused, RanOut, Rejected, diagnose
 from polar_async.models.protocol.http import Response
+from polar_async.models.protocol.manner import CONVENIENCES, OTHER_NAME, SAMPLING_FIELDS, Manner, suspects
 from polar_async.models.protocol.messages import Messages
 from polar_async.models.protocol.providers import Route, public
 from polar_async.models.protocol.responses import Responses
@@ -15,9 +16,8 @@ from polar_async.models.protocol.wire import Wire, amount, parse_json
 
 WIRES: dict[str, Wire] = {"chat": ChatCompletions(), "messages": Messages(), "responses": Responses()}
 
-_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_SAMPLING_FIELDS = ("temperature", "top_p", "seed")
-_CONVENIENCES = ("cache_control", "prompt_cache_key", "prompt_cache_options", "store", "stream", "stream_options")
+Send = Callable[[dict[str, Any]], Awaitable[Reply]]
+"""Sends these fields once."""
 
 
 class Dialect(NamedTuple):
@@ -37,53 +37,116 @@ class Codec:
         self.on_change: list[Callable[[str, str | None], None]] = []
         """Each is told of a sampling field that is dropped or renamed."""
         self._sent_as: dict[str, str | None] = dict.fromkeys(route.provider.omits)
-        self._streaming = False
+        self._streams = self._checks_stream = route.stream
+        self._can_stream = True
+        self._has_answered = False
 
-    def encode(self, request: Request, dialect: Dialect, conversation: str, may_stream: bool) -> dict[str, Any]:
-        route, wire, extra = dialect
-        body = wire.encode(request, route, conversation)
-        if self._streaming and may_stream:
-            body |= wire.stream_fields
-        for name, sent_as in self._sent_as.items():
-            value = body.pop(name, None)
-            if sent_as and value:
-                body[sent_as] = value
-        return wire.extend(body, extra) if extra else body
-
-    def decode(self, response: Response, sent: dict[str, Any], dialect: Dialect) -> Reply:
-        if response.status == 200 and (reply := _read(response, dialect.wire)):
-            return reply
-        error = diagnose(*response, optional=self._optional(sent, dialect))
-        if isinstance(error, Filtered):
-            return Reply("", "filtered", usage=Usage())
-        if isinstance(error, RanOut):
-            return Reply("", "length")
-        raise self._learn(error, sent, dialect.route)
+    async def ask(self, request: Request, dialect: Dialect, conversation: str, send: Send) -> Reply:
+        """One reply. If the server refuses how it was asked for, other ways are tried, and one that passes is kept."""
+        first = self._manner(request, dialect.route)
+        try:
+            return await self._attempt(request, dialect, conversation, send, first)
+        except GatewayTimeout as fault:
+            # A stream is never silent for long. The request was not at fault.
+            if self._can_stream and not first.streams and "stream" in self._changeable(request, dialect, first):
+                self._set_streaming(request, True)
+                fault.uses_attempt = False
+            raise
+        except Rejected as fault:
+            refusal = fault
+        manner, tried = first, set[str]()
+        while field := self._suspect(refusal, self._changeable(request, dialect, manner) - tried):
+            tried.add(field)
+            trial = manner.changed(field)
+            try:
+                reply = await self._attempt(request, dialect, conversation, send, trial)
+            except Rejected as fault:
+                if not any(suspects(fault.mentions, [field])):  # It has helped, and something else is in the way.
+                    manner, refusal = trial, fault
+            else:
+                self._keep(trial, first, request)
+                return reply
+        return _in_place_of(refusal)
 
     def recall(self, changed_fields: Mapping[str, str | None]) -> None:
         """In place of a first check, go by what earlier launches learnt."""
-        self._sent_as |= changed_fields
+        self._sent_as = self._sent_as | dict(changed_fields)
 
-    def _optional(self, sent: dict[str, Any], dialect: Dialect) -> list[str]:
-        """The fields that are ours to drop or rename. The user's extra fields are not."""
-        renamable = [dialect.route.provider.token_field] if isinstance(dialect.wire, ChatCompletions) else []
-        ours = (*_SAMPLING_FIELDS, *_CONVENIENCES, *renamable)
-        return [name for name in ours if name in sent and name not in dialect.extra]
+    def _manner(self, request: Request, route: Route) -> Manner:
+        if request.streamed is not None:
+            return Manner(self._sent_as, request.streamed)
+        return Manner(self._sent_as, self._checks_stream if request.is_check else self._streams and not route.batch)
 
-    def _learn(self, error: PolarError, sent: dict[str, Any], route: Route) -> PolarError:
-        match error:
-            case KeyRefused():
-                return KeyRefused(describe_refusal(route, error))
-            case FieldRefused(field=name):
-                self._sent_as[name] = _OTHER_NAME.get(name)
-                self._streaming &= name != "stream"
-                if name not in _CONVENIENCES:
-                    for tell in self.on_change:
-                        tell(name, self._sent_as[name])
-            case GatewayTimeout() if not sent.get("stream") and "stream" not in self._sent_as and not route.batch:
-                # A stream is never silent for long. The request was not at fault.
-                self._streaming, error.uses_attempt = True, False
-        return error
+    async def _attempt(
+        self, request: Request, dialect: Dialect, conversation: str, send: Send, manner: Manner
+    ) -> Reply:
+        reply = await send(_encode(request, dialect, conversation, manner))
+        self._has_answered = True
+        return reply
+
+    def _changeable(self, request: Request, dialect: Dialect, manner: Manner) -> set[str]:
+        """The fields that are ours to change. Those that the user has asked for are not."""
+        route = dialect.route
+        ours = {*SAMPLING_FIELDS, *CONVENIENCES}
+        if isinstance(dialect.wire, ChatCompletions):
+            ours.add(route.provider.token_field)
+        ours &= _encode(request, dialect, "", manner).keys()
+        if request.streamed is None and not route.stream and (request.is_check or not route.batch):
+            ours.add("stream")
+        return ours - dialect.extra.keys()
+
+    def _suspect(self, refusal: Rejected, changeable: set[str]) -> str | None:
+        """The field to change next."""
+        # A server that has taken the token cap objects to its size, and may well ignore it under another name.
+        if self._has_answered and not OTHER_NAME.keys() <= set(refusal.mentions):
+            changeable = changeable - OTHER_NAME.keys()
+        return next(suspects(refusal.mentions, changeable), None)
+
+    def _keep(self, passed: Manner, refused: Manner, request: Request) -> None:
+        learnt = {name: sent_as for name, sent_as in passed.sent_as.items() if name not in self._sent_as}
+        self._sent_as = self._sent_as | learnt
+        for name in (name for name in learnt if name not in CONVENIENCES):
+            for tell in self.on_change:
+                tell(name, learnt[name])
+        if passed.streams != refused.streams:
+            self._can_stream = passed.streams
+            self._set_streaming(request, passed.streams)
+
+    def _set_streaming(self, request: Request, streams: bool) -> None:
+        """Checks are short, so they stream only if they have to themselves."""
+        self._streams = streams
+        if request.is_check or not streams:
+            self._checks_stream = streams
+
+
+def decode(response: Response, sent: dict[str, Any], dialect: Dialect) -> Reply:
+    """The reply that a response holds. Any error in it is raised."""
+    if response.status == 200 and (reply := _read(response, dialect.wire)):
+        reply.streamed = bool(sent.get("stream"))
+        return reply
+    error = diagnose(*response)
+    raise KeyRefused(describe_refusal(dialect.route, error)) if isinstance(error, KeyRefused) else error
+
+
+def _encode(request: Request, dialect: Dialect, conversation: str, manner: Manner) -> dict[str, Any]:
+    route, wire, extra = dialect
+    body = wire.encode(request, route, conversation)
+    if manner.streams:
+        body |= wire.stream_fields
+    for name, sent_as in manner.sent_as.items():
+        value = body.pop(name, None)
+        if sent_as and value:
+            body[sent_as] = value
+    return wire.extend(body, extra) if extra else body
+
+
+def _in_place_of(refusal: Rejected) -> Reply:
+    """The reply that a refusal stands for. If there is none, it is raised."""
+    if isinstance(refusal, Filtered):
+        return Reply("", "filtered", usage=Usage(), reason=str(refusal), usd=0)
+    if isinstance(refusal, RanOut):
+        return Reply("", "length")
+    raise refusal
 
 
 def describe_refusal(route: Route, error: PolarError) -> str:

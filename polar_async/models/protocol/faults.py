@@ -4,14 +4,14 @@ import contextlib
 import email.utils
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC
 from typing import Any
 
 import orjson
 
 from polar_async.errors import ModelStopped, PolarError, RequestFailed, Retryable, Throttled
-from polar_async.models.protocol.wordings import says
+from polar_async.models.protocol.wordings import says, status_of
 from polar_async.text import one_line
 from polar_async.trust.judgement import WIDEN
 
@@ -22,6 +22,10 @@ class QueueFull(Throttled):
 
 class CoolingDown(Throttled):
     """A gateway refuses every request for `wait_s`, since the provider behind it has refused some."""
+
+
+class SaysSpent(Throttled):
+    """A 429 in the words of spent credit, which some providers also use for a limit of one minute."""
 
 
 class GatewayTimeout(Retryable):
@@ -51,19 +55,11 @@ class Oversized(RequestFailed):
 
 
 class Rejected(RequestFailed):
-    def __init__(self, words: str, status: int) -> None:
+    def __init__(self, words: str, status: int, mentions: tuple[str, ...] = ()) -> None:
         super().__init__(words)
         self.status = status
-
-
-class FieldRefused(Retryable):
-    """The request can do without the field, so it goes again as soon as that is learnt."""
-
-    uses_attempt, at_once = False, True
-
-    def __init__(self, words: str, field: str) -> None:
-        super().__init__(words)
-        self.field = field
+        self.mentions = mentions
+        """The words in it that may name a field of the request. Those that it points to come first."""
 
 
 class OtherModel(Retryable):
@@ -71,11 +67,15 @@ class OtherModel(Retryable):
 
 
 class Filtered(Rejected):
-    """The provider's content filter answered in the model's place."""
+    """It looks as if the provider's content filter answered in the model's place."""
 
 
 class RanOut(Rejected):
     """The whole budget went on reasoning, which some providers report as an error."""
+
+
+class Looped(Rejected):
+    """The server ended a reply that repeated itself. Only a stream holds its text."""
 
 
 class KeyRefused(ModelStopped):
@@ -84,31 +84,48 @@ class KeyRefused(ModelStopped):
 
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"|Try again in ([\d.]+) seconds')
 _ERROR_FIELDS = ("message", "type", "code", "status", "details")
-_MAX_WORDS = 400
+_MAX_WORDS, _MAX_READ = 400, 20_000
+_LONGEST_WAIT_IF_SPENT_S = 20  # Only asking shows whether it is.
 
 
 def may_have_billed(error: PolarError) -> bool:
-    return isinstance(error, Oversized) or (isinstance(error, Retryable) and error.maybe_billed)
+    return isinstance(error, Oversized | RanOut | Looped) or (isinstance(error, Retryable) and error.maybe_billed)
 
 
-def diagnose(status: int, headers: Mapping[str, str], body: bytes, optional: Collection[str] = ()) -> PolarError:
-    """The error for a response that holds no reply. `optional` are the sent fields that could be done without."""
+def diagnose(status: int, headers: Mapping[str, str], body: bytes) -> PolarError:
+    """The error for a response that holds no reply."""
     error = _error_object(body, status)
     metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
     # Only an error's own fields are diagnosed. The rest of a body can hold a model's words.
-    fields = {name: error.get(name) for name in _ERROR_FIELDS} | {
-        name: metadata.get(name) for name in ("raw", "reasons")
-    }
-    text = orjson.dumps(fields).decode()[:20_000]
-    if status == 200 and isinstance(code := error.get("code"), int) and code >= 400:
-        status = code
+    fields = {name: error.get(name) for name in _ERROR_FIELDS}
+    fields |= {name: metadata.get(name) for name in ("raw", "reasons")}
+    text = orjson.dumps(fields).decode()[:_MAX_READ]
+    if status == 200:
+        status = status_of(error.get("code")) or status_of(error.get("type")) or status
     message = str(error.get("message") or body[:_MAX_WORDS].decode(errors="replace"))
     if metadata.get("raw"):  # OpenRouter's own message says only that a host failed.
         message = f"{message}: {metadata['raw']}"
-    message = one_line(message[:_MAX_WORDS])
-    words, wait_s = f"HTTP {status}: {message}", _wait_s(headers, text)
+    words, wait_s = f"HTTP {status}: {one_line(message[:_MAX_WORDS])}", _wait_s(headers, text)
+    if fault := _of_the_account(words, status, text, wait_s):
+        return fault
+    if says("looped", text):
+        return Looped(words, status, ("stream",))
+    if status in (504, 524):
+        return GatewayTimeout(words, wait_s=wait_s, maybe_billed=True)
+    is_about_the_prompt = says("overflow", text) or says("filtered", text)
+    may_pass = (status < 300 or status in (408, 409) or status >= 500) and not is_about_the_prompt
+    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
+        return Retryable(words, wait_s=wait_s, maybe_billed=status in (200, 408))  # The model may well have run.
+    mentions = _mentions(error, message) if status in (400, 422) and not says("too_large", text) else ()
+    return _rejection(words, status, text, mentions)
+
+
+def _of_the_account(words: str, status: int, text: str, wait_s: float | None) -> PolarError | None:
+    """The error, if it is about the key, the credit or the pace, and not about this request."""
+    if status == 429 and says("spent", text):
+        return SaysSpent(words, wait_s=wait_s and min(wait_s, _LONGEST_WAIT_IF_SPENT_S))
     if says("spent", text) or (status == 402 and wait_s is None):
-        return ModelStopped(f"its credit or quota is spent ({words})")
+        return spent(words)
     if status == 401 or (status in (400, 403) and says("bad_key", text)):
         return KeyRefused(words)
     if status in (429, 503) and says("queue_full", text):
@@ -117,41 +134,52 @@ def diagnose(status: int, headers: Mapping[str, str], body: bytes, optional: Col
         return CoolingDown(words, wait_s=wait_s)
     if status in (402, 429) and not says("too_large", text):
         return Throttled(words, wait_s=wait_s)
-    if says("filtered", text):
-        return Filtered(words, status)
-    if status in (504, 524):
-        return GatewayTimeout(words, wait_s=wait_s, maybe_billed=True)
-    may_pass = (status < 300 or status in (408, 409) or status >= 500) and not says("overflow", text)
-    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), may_pass):
-        return Retryable(words, wait_s=wait_s, maybe_billed=status in (200, 408))  # The model may well have run.
-    if status in (400, 422) and says("unsupported", text) and "too large" not in message:
-        named = [error.get("param"), *re.findall(r"\w+", message)]
-        if field := next((name for name in named if isinstance(name, str) and name in optional), None):
-            return FieldRefused(words, field)
-    return _rejection(words, status, text)
+    return None
 
 
-def _rejection(words: str, status: int, text: str) -> Rejected:
+def spent(words: str) -> ModelStopped:
+    return ModelStopped(f"its credit or quota is spent ({words})")
+
+
+def _rejection(words: str, status: int, text: str, mentions: tuple[str, ...]) -> Rejected:
     if says("ran_out", text):
         return RanOut(words, status)
     if says("overflow", text):
         return Rejected(f"{words.rstrip('.')}. {WIDEN}", status)
+    if says("filtered", text):
+        return Filtered(words, status, mentions)
     if says("needs_responses", text):
         return Rejected(f"{words.rstrip('.')}. Use the provider openai-responses", status)
-    return Rejected(words + (" (redirects are not followed)" if 300 <= status < 400 else ""), status)
+    return Rejected(words + (" (redirects are not followed)" if 300 <= status < 400 else ""), status, mentions)
+
+
+def _mentions(error: dict[str, Any], message: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", f"{error.get('param') or ''} {message[:_MAX_READ]}"))
 
 
 def _error_object(body: bytes, status: int) -> dict[str, Any]:
     try:
         payload = orjson.loads(body)
     except orjson.JSONDecodeError:
-        return {} if status == 200 else {"message": body[:20_000].decode(errors="replace")}
+        return {} if status == 200 else {"message": body[:_MAX_READ].decode(errors="replace")}
     match payload:
+        case {"detail": list(entries)} | {"message": {"detail": list(entries)}} | ([{"loc": _}, *_] as entries):
+            return {"message": "; ".join(_complaints(entries))}
         case {"error": dict(error)} | [{"error": dict(error)}, *_] | {"choices": [{"error": dict(error)}, *_]}:
             return error
         case {"error": str(message)} | {"detail": str(message)}:
             return {"message": message}
     return payload if isinstance(payload, dict) and status != 200 else {}
+
+
+def _complaints(entries: list[Any]) -> Iterator[str]:
+    """Pydantic's, without the input that each repeats."""
+    for entry in entries:
+        match entry:
+            case {"loc": list(place)}:
+                yield f"{'.'.join(map(str, place))}: {entry.get('msg') or entry.get('type')}"
+            case _:
+                yield str(entry)
 
 
 def _wait_s(headers: Mapping[str, str], text: str) -> float | None:

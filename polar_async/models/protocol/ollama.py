@@ -6,6 +6,7 @@ from typing import Any
 from polar_async.chat import Reply, Request, Usage
 from polar_async.models.protocol import wire
 from polar_async.models.protocol.providers import Route
+from polar_async.models.protocol.wordings import says
 
 EXTRA_FIELDS = frozenset({"options", "think", "keep_alive"})
 """Any other extra field is meant for /v1."""
@@ -24,10 +25,12 @@ class _Lines(wire.Assembler):
         self._calls += message.get("tool_calls") or ()
 
     def payload(self) -> dict[str, Any] | None:
-        if not (self._last.get("done") or self._last.get("error")):
-            return None
         message = {name: "".join(parts) for name, parts in self._texts.items()}
-        return self._last | {"message": {**message, "tool_calls": self._calls}}
+        last = self._last | {"message": {**message, "tool_calls": self._calls}}
+        if says("looped", str(last.get("error"))):
+            return last | {"error": None}
+        has_ended = last.get("done") or last.get("error") or any(map(wire.ends_in_a_loop, message.values()))
+        return last if has_ended else None
 
 
 class Ollama(wire.Wire):
@@ -53,7 +56,11 @@ class Ollama(wire.Wire):
         if payload.get("error"):
             return None
         message = payload["message"]
-        reason = str(payload.get("done_reason") or "incomplete")
+        has_text = message.get("content") or message.get("thinking")
+        # Its guard against loops ends a reply without a reason.
+        reason = str(
+            payload.get("done_reason") or ("repetition" if has_text and not payload.get("done") else "incomplete")
+        )
         reply = wire.new_reply(message.get("content") or "", message.get("thinking") or "", reason, payload)
         functions = (call["function"] for call in message.get("tool_calls") or ())
         reply.disclosures = tuple(wire.tool_call(each.get("name"), each.get("arguments")) for each in functions)

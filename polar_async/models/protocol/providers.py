@@ -88,6 +88,7 @@ class Route:
     quota: str | None = None
     """Names a quota that several models share."""
     batch: bool = False
+    stream: bool = False
     price: Price | None = None
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 

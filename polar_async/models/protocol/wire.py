@@ -21,6 +21,8 @@ SAMPLING = {"temperature": 0.0, "top_p": 1.0}
 NO_REPLY = "(no reply)"
 
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+# Ollama ends a reply without a reason once a token has come 30 times in a row.
+_LOOP, _LOOP_CHARS = re.compile(r"(.{1,24}?)\1{24,}\Z", re.DOTALL), 800
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
@@ -93,10 +95,16 @@ def cache_fields(request: Request, route: Route, conversation: str) -> dict[str,
 
 
 def new_reply(text: str, reasoning: str, reason: str, payload: Any) -> Reply:
+    if not reason and ends_in_a_loop(text):
+        reason = "repetition"
     finish = finish_of(reason)
     text, inline, tags = split_reasoning(text, finish in ("length", "window"), reasoning.strip() or None)
     served, fingerprint = str(payload.get("model") or ""), str(payload.get("system_fingerprint") or "")
     return Reply(text, finish, reasoning + inline, served, fingerprint, reason=reason, tags=tags)
+
+
+def ends_in_a_loop(text: str) -> bool:
+    return _LOOP.search(text[-_LOOP_CHARS:]) is not None
 
 
 def tool_call(name: object, arguments: object) -> Disclosure:

@@ -63,9 +63,9 @@ async def test_a_stream_without_a_finish_reason_is_asked_again(server, provider,
 
 async def test_a_server_that_refuses_streams_is_asked_without(server):
     refusal = lambda call: error(400, "Must be verified to stream", param="stream", code="unsupported_value")  # noqa: E731
-    server.answer = in_turn(lambda call: error(504), refusal, lambda call: error(504))
-    assert (await sweep(server, records(1))).complete
-    assert [bool(call.body.get("stream")) for call in server.calls] == [False, True, False, False]
+    server.answer = in_turn(lambda call: error(504), refusal, None, lambda call: error(504))
+    assert (await sweep(server, records(1, turns=2))).complete
+    assert [bool(call.body.get("stream")) for call in server.calls] == [False, True, False, False, False]
 
 
 WORDS = "type choices delta content index message tool_calls function usage response error done text text_delta"

@@ -9,29 +9,31 @@ from polar_async.errors import ModelStopped, Retryable, Throttled
 from polar_async.models.protocol import faults
 from polar_async.models.protocol.wordings import TABLES, finish_of
 
-OPTIONAL = ("temperature", "top_p", "seed", "max_tokens", "skip")
-
 
 def said(message="", **fields):
     return {"message": message, **fields}
 
 
 ERRORS = {
-    ModelStopped: [
+    faults.SaysSpent: [
         (429, said("You exceeded your current quota", type="insufficient_quota")),
         (429, said(code="credit_balance_exhausted")),
         (429, said(details={"error_code": "enforced_spend_limit_reached"})),
         (429, said(code="organization_usage_limit_exceeded")),
+        (429, said("Your prepayment credits are depleted.", status="RESOURCE_EXHAUSTED")),
+        (429, said(details=[{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}])),
+        (429, said("Rate limit reached on tokens per day (TPD): Limit 100000")),
+        (429, said("Rate limit exceeded: free-models-per-day.")),
+        (200, said(code="insufficient_quota")),
+    ],
+    ModelStopped: [
         (422, said(type="budget_exceeded")),
         (400, said(code="billing_hard_limit_reached")),
         (400, said("You have reached your specified API usage limits.")),
         (400, said("Your credit balance is too low to access the Anthropic API.")),
-        (429, said("Your prepayment credits are depleted.", status="RESOURCE_EXHAUSTED")),
-        (429, said(details=[{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}])),
-        (429, said("Rate limit reached on tokens per day (TPD): Limit 100000")),
         (403, said("Key limit exceeded (total limit).")),
-        (429, said("Rate limit exceeded: free-models-per-day.")),
     ],
+    faults.Looped: [(500, said("prediction aborted, token repeat limit reached"))],
     faults.KeyRefused: [
         (400, said("API key not valid. Please pass a valid API key.", details=[{"reason": "API_KEY_INVALID"}])),
         (403, said("invalid x-api-key")),
@@ -51,19 +53,6 @@ ERRORS = {
         (503, said("The request queue is full.")),
         (503, said("server busy, please try again.  maximum pending requests exceeded")),
     ],
-    faults.FieldRefused: [
-        (400, said("Unsupported parameter: 'max_tokens' is not supported with this model.")),
-        (400, said("`temperature` is deprecated for this model.")),
-        (400, said('Invalid JSON payload received. Unknown name "seed"')),
-        (400, said("Unrecognized request argument supplied: seed")),
-        (400, said("seed: Extra inputs are not permitted")),
-        (400, said("`temperature` may only be set to 1 when thinking is enabled.")),
-        (400, said("Only the default (1) value is allowed for temperature.")),
-        (400, said("`temperature` and `top_p` cannot both be specified for this model.")),
-        (422, said("Input validation error: `top_p` must be > 0.0 and < 1.0")),
-        (400, said("invalid temperature: only 1 is allowed for this model")),
-        (400, said("Provider returned error", metadata={"raw": '{"error": "seed is not supported"}'})),
-    ],
     faults.Rejected: [
         (429, said("Request too large for gpt-5 on tokens per min (TPM)")),
         (400, said("Your input exceeds the window.", code="context_length_exceeded")),
@@ -76,8 +65,16 @@ ERRORS = {
         (404, said("This model is only supported in v1/responses and not in v1/chat/completions.")),
         (404, said("This is not a chat model and thus not supported in the v1/chat/completions endpoint.")),
         (400, said("The answer must hold a valid API key")),
+        (400, said("This endpoint's maximum context length is 8192 tokens.", code="invalid_prompt")),
+        (200, said("The request is malformed.", type="invalid_request_error")),
     ],
-    Throttled: [(429, said("You exceeded your current quota", details=[{"quotaId": "RequestsPerMinute"}]))],
+    Throttled: [
+        (429, said("You exceeded your current quota", details=[{"quotaId": "RequestsPerMinute"}])),
+        (200, said(code="too_many_requests")),
+        (200, said(code="rate_limit_exceeded")),
+        (200, said(type="rate_limit_error")),
+        (200, said(code="429")),
+    ],
     Retryable: [(200, said("Upstream failed", code=502))],
 }
 
@@ -86,7 +83,7 @@ ERRORS = {
     ("kind", "status", "error"), [(kind, *case) for kind, cases in ERRORS.items() for case in cases]
 )
 def test_errors(kind, status, error):
-    assert type(faults.diagnose(status, {}, orjson.dumps({"error": error}), OPTIONAL)) is kind
+    assert type(faults.diagnose(status, {}, orjson.dumps({"error": error}))) is kind
 
 
 def test_each_pattern_has_an_example():
