@@ -19,9 +19,6 @@ class CoolDownCeiling:
         self._back_after_s = max(1, length_s) * (FIRST_BACK_AFTER if self._met == math.inf else BACK_AFTER)
         self._met, self.until = window, now + length_s
 
-    def prolong(self, length_s: float, now: float) -> None:
-        self.until = now + length_s
-
     def at(self, now: float) -> float:
         """It rises ever faster, in case the limit has risen."""
         if self._met == math.inf:

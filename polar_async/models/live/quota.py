@@ -101,7 +101,8 @@ class Quota:
         self.tokens = TokenEstimate(charge)
         self._blind, self._request_ended = BlindLimit(), asyncio.Event()
         self._given = {unit: limit for unit, limit in (("requests", rpm), ("tokens", tpm)) if limit}
-        self._stated: dict[str, str] = {}
+        self._stated: dict[str, dict[str, int]] = defaultdict(dict)
+        """What each header says, by the gateway's deployment that it speaks for."""
         self._per_minute = dict(self._given)
         # A limiter's refill speed is fixed, so each counts seconds of quota: a new limit only changes the amounts.
         self._limiters: dict[str, AsyncLimiter] = defaultdict(lambda: AsyncLimiter(BURST_S, BURST_S))
@@ -139,12 +140,18 @@ class Quota:
         self._request_ended.set()
 
     def read(self, headers: Mapping[str, str]) -> None:
+        """Take in the limits that a response states. They are a ceiling, under which 429s still find the real one."""
+        deployment = headers.get("x-litellm-model-id", "")
         for header, unit in _LIMIT_HEADERS.items():
-            if (stated := headers.get(header)) and stated != self._stated.get(header):
-                self._stated[header] = stated
-                if stated.isdecimal() and (limit := int(stated)) and not _is_daily(header, headers):
-                    self._per_minute[unit] = min(limit, self._given.get(unit, limit))
-                    self._blind.forget()  # What was learnt under the old limit is void.
+            stated, limits = headers.get(header, ""), self._stated[header]
+            if not stated.isdecimal() or int(stated) in (0, limits.get(deployment)) or _is_daily(header, headers):
+                continue
+            if deployment in limits:
+                self._blind.forget()  # What was learnt under the old limit is void.
+            limits[deployment] = int(stated)
+            # A response that names no deployment only repeats what one of them has said.
+            total = sum(limit for name, limit in limits.items() if name) or limits[""]
+            self._per_minute[unit] = min(total, self._given.get(unit, total))
 
     def requests_per_s(self) -> float | None:
         """The pace that the limits allow for a typical request, if any is known."""
