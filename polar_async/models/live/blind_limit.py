@@ -107,9 +107,10 @@ class BlindLimit:
         self._replies += 1
         self._quiet += 1
         self._latency_s += (now - ticket.sent_at - self._latency_s) / min(self._replies, 300)
-        self._most_granted = max(self._most_granted, ticket.load)
-        # One that is not used proves nothing, and would take long to come down.
-        if not self._strays.on_trial and self.window < 2 * (self._most_granted + SMALL):
+        if ticket.limited or self.window == math.inf:
+            self._most_granted = max(self._most_granted, min(ticket.load, self.out))
+        is_used = self.window < 2 * (self._most_granted + SMALL)  # Otherwise it would take long to come down.
+        if is_used and not self._strays.on_trial:
             self.window = min(self.window + self._earned(), self._ceiling.at(now))
 
     def refused(self, ticket: Ticket, now: float) -> None:
@@ -121,6 +122,7 @@ class BlindLimit:
             self._back_off(ticket, in_a_row, now)
         elif len(self._refused) == FIRST_SIGN and ticket.number - self._refused[0] < FIRST_SIGN / strays.MOST:
             self.window = max(1, min(self.window, self.out))
+            self._most_granted = 0  # The loads so far counted many that were about to be refused.
             self._early_refusals_left = 0 if self._replies else EARLY_REFUSALS
 
     def cooled_down(self, ticket: Ticket, length_s: float, now: float) -> None:
@@ -148,11 +150,13 @@ class BlindLimit:
 
     def _earned(self) -> float:
         """By one reply."""
-        # The longer all goes well, the likelier that the limit has risen.
-        boldness = max(1, self._quiet / (self.window / 2 + REPLIES_PER_PLACE)) ** 2
         for_strays = STRAYS_COUNT * self._strays.share / (1 - self._strays.share)
-        earned = self._place() * (min(1, boldness / REPLIES_PER_PLACE) + for_strays)
+        earned = self._place() * (min(1, self._boldness() / REPLIES_PER_PLACE) + for_strays)
         return max(earned, 1 / REPLIES_PER_EARLY_PLACE) if self._early_refusals_left > 0 else earned
+
+    def _boldness(self) -> float:
+        """The longer all goes well, the likelier that the limit has risen."""
+        return max(1, self._quiet / (self.window / 2 + REPLIES_PER_PLACE)) ** 2
 
     def _back_off(self, ticket: Ticket, in_a_row: bool, now: float) -> None:
         self._early_refusals_left -= self._replies > 0

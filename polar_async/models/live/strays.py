@@ -11,6 +11,9 @@ MOST = 0.3
 """A larger share of refusals is taken for a limit."""
 FALLEN_TO, TRIAL_PACE, TRIAL_REQUESTS = 0.7, 0.75, 50
 _RECENT = 6
+"""Refusals, whose spacing says whether they could be strays."""
+_BY_CHANCE = 2
+"""So few refusals in a trial do not show that strays made the window fall."""
 MEMORY = 10_000
 """Requests, so that strays which have ended are forgotten."""
 
@@ -49,7 +52,7 @@ class Strays:
         self._tried += TRIAL_REQUESTS
         self._refused_in_trials += trial.refused
         self.share = self._refused_in_trials / self._tried
-        return peak if trial.refused else trial.window
+        return peak if trial.refused > _BY_CHANCE else trial.window
 
     def refused(self, number: int, sent: int, window: float, is_smallest: bool) -> bool:
         """Request `number` of the `sent` so far was refused. Returns whether a trial begins."""

@@ -1,0 +1,42 @@
+"""The rules of the load controllers: the scenes that each is for, and the names to replace to switch it off."""
+
+import math
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    family: str
+    off: dict[str, object]
+
+
+def _nothing(*_: object) -> None:
+    return None
+
+
+_BLIND, _CAPACITY = "models.live.blind_limit", "models.live.capacity"
+RULES = {
+    "pacing": Rule("bucket", {f"{_BLIND}.BlindLimit.paced": False}),
+    "no pacing under a cap": Rule("in flight", {f"{_BLIND}.BlindLimit.paced": True}),
+    "small places": Rule("window", {f"{_BLIND}.BlindLimit._place": lambda _: 1}),
+    "a window below one": Rule("overstated", {f"{_BLIND}.BlindLimit._smallest": lambda _: 1}),
+    "the mean load after a shut-out": Rule("window", {f"{_BLIND}.ABOVE_MEAN": math.inf}),
+    "new loads are built up": Rule("window", {f"{_BLIND}.BlindLimit._new_load_at": lambda _: 0}),
+    "an early window grows fast": Rule("bucket", {f"{_BLIND}.EARLY_REFUSALS": 0}),
+    "boldness after a calm": Rule("changes", {f"{_BLIND}.BlindLimit._boldness": lambda _: 1}),
+    "strays are discounted": Rule("strays", {"models.live.strays.Strays.refused": _nothing}),
+    "a ceiling after a cool-down": Rule(
+        "cool-downs", {"models.live.cool_down.CoolDownCeiling.at": lambda *_: math.inf}
+    ),
+    "stated limits": Rule("stated", {"models.live.quota.Quota.read": _nothing}),
+    "start at a stated pace": Rule("stated", {f"{_CAPACITY}.Capacity.start_at_least": _nothing}),
+    "gauges": Rule("with /metrics", {f"{_CAPACITY}.Capacity.gauge": _nothing}),
+    "the tail's order": Rule("with /metrics", {"sweep.evaluation.longest_first_in_tail": lambda items, _: list(items)}),
+    "a bold first jump": Rule("without", {f"{_CAPACITY}.NO_SIGN_OF_A_QUEUE": 0}),
+    "climbing by throughput": Rule("slowed by its batch", {f"{_CAPACITY}.Capacity._climb": _nothing}),
+    "a full queue is a limit": Rule("short queue", {f"{_CAPACITY}.Capacity.refused": _nothing}),
+    "slow replicas sit out the end": Rule("slow replica", {"models.live.routing.too_slow": lambda *_: set()}),
+    "even out": Rule("slow replica", {"models.live.pool.Pool.even_out": _nothing}),
+    "rests that grow": Rule("sick replica", {"models.live.health.Health.rest_s": 0}),
+    "the stall watch": Rule("hung replica", {"models.live.stalls.StallWatch.review": _nothing}),
+    "untried": Rule("hung replica", {"models.live.routing.UNTRIED": 0.001}),
+}
