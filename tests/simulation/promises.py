@@ -229,12 +229,14 @@ def _check_ending(ending, past):
 def _check_purchases(ending, past, log_before):
     scene = ending.scene
     labels = set(scene.step.labels)
+    # A witness's answer is logged too, but as no conversation's, so with no request.
+    replies = b"".join(line for line in log_before.splitlines() if b'"request":""' not in line)
     believed = {
         answer.request
         for earlier in (each.scene for each in past.endings)
         if labels <= set(earlier.step.labels) and earlier.setup == scene.setup
         for answer in earlier.answers
-        if answer.kind == "text" and answer.mark in log_before
+        if answer.kind == "text" and answer.mark in replies
     }
     again = 0
     for answer in scene.answers:

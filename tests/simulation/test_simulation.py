@@ -11,6 +11,6 @@ def test_no_history_breaks_a_promise(first):
         pytest.fail(str(failure), pytrace=False)
 
 
-@pytest.mark.parametrize("seed", [1070, 1756, 3228])
+@pytest.mark.parametrize("seed", [1070, 1756, 3228, 14270])
 def test_a_history_that_once_broke_one(seed):
     assert not search([seed])
