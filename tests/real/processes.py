@@ -6,6 +6,9 @@ import sys
 import time
 from contextlib import contextmanager
 
+_LOCAL = ("MODEL_COST_MAP", "BLOG_POSTS", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "POLICY_TEMPLATES")
+LITELLM_OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in _LOCAL}
+
 
 def free_port():
     with socket.socket() as free:

@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 from polar_async.results.run import read_run
-from tests.real.processes import loopback_only, wait_for_port
+from tests.real.processes import LITELLM_OFFLINE, loopback_only, wait_for_port
 from tests.support import KEY, records, texts, write
 
 ROOT = Path(__file__).parents[2]
-LOCAL = ("MODEL_COST_MAP", "BLOG_POSTS", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "POLICY_TEMPLATES")
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +30,7 @@ def run(tmp_path_factory):
         "general_settings": {"master_key": KEY},
     }
     (file := tmp_path_factory.mktemp("litellm") / "config.yaml").write_text(json.dumps(config))
-    env = os.environ | {f"LITELLM_LOCAL_{name}": "True" for name in LOCAL} | {"POLAR_API_KEY": KEY}
+    env = os.environ | LITELLM_OFFLINE | {"POLAR_API_KEY": KEY}
     with loopback_only(f"polar-litellm-{os.getpid()}") as inside:
         subprocess.Popen([*inside, sys.executable, "-m", "tests.real.behind_gateway", "8001"], cwd=ROOT)
         gateway = ["litellm", "--config", file, "--host", "127.0.0.1", "--port", "4000", "--telemetry", "False"]
