@@ -47,6 +47,8 @@ def draw(family: str, seed: int) -> tuple[list[Gpu], list[Gpu]]:
 
     if family == "slowed by its batch":
         return [replica(drag=rng.uniform(0.03, 0.2))], []
+    if family in ("with /metrics", "without") and seed % 2:
+        return [Gpu(rng.choice([64, 128]), reply_s, metrics=metrics, sigma=sigma)], []
     kind = ShortQueue if family == "short queue" else Gpu
     sound = [replica(kind, rng.choice([1, 1, 1.5])) for _ in range(rng.randint(1, 2))]
     if family == "slow replica":

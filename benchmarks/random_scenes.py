@@ -19,7 +19,7 @@ from benchmarks.measure import header, row
 from benchmarks.rules import RULES
 from tests.timed import play, share_of_full_speed
 
-TURNS, REQUESTS_A_SLOT = 3, 45
+TURNS, UNEQUAL_TURNS, REQUESTS_A_SLOT = 3, (1, 1, 3, 4, 6), 30
 
 
 class Figures(NamedTuple):
@@ -42,7 +42,7 @@ def on_a_cluster(family: str, seed: int) -> Figures:
     sound, useless = random_clusters.draw(family, seed)
     every = sound + useless
     conversations = REQUESTS_A_SLOT * sum(gpu.engine.slots for gpu in sound) // TURNS
-    run, took_s = play(every, conversations, turns=TURNS)
+    run, took_s = play(every, conversations, turns=UNEQUAL_TURNS)
     used = share_of_full_speed(every, took_s, sound) if run.complete else 0
     return Figures(used, sum(gpu.rejected for gpu in every) / sum(gpu.sent for gpu in every))
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import random
 
 from aiohttp import web
 
 from tests.clock import Engine, now, on_fake_clock
 from tests.server import Server, as_json, completion, error
-from tests.support import number_of, records, sweep
+from tests.support import number_of, record, sweep
 
 REPLY_TOKENS = 200
 PROSE = "The visit is about a sore knee, and the desk will confirm a time for it in writing. " * 60
@@ -75,11 +76,14 @@ class Gpu(Timed):
 
 
 def play(servers, conversations, *, turns=3, beside=None, **settings):
-    """Returns the run, and the seconds from the first request to the last reply. `beside` runs meanwhile."""
+    """Returns the run, and the seconds from the first request to the last reply. `beside` runs meanwhile.
 
-    content = records(conversations, turns=turns)
-    for record in content:
-        record["generated_texts"]["source_document_text"] += PROSE[:1300]
+    `turns` is a number, or several that the conversations have by turns.
+    """
+    lengths = itertools.cycle([turns] if isinstance(turns, int) else turns)
+    content = [record(number, turns=next(lengths)) for number in range(conversations)]
+    for each in content:
+        each["generated_texts"]["source_document_text"] += PROSE[:1300]
 
     async def main():
         async with contextlib.AsyncExitStack() as stack:
