@@ -38,6 +38,7 @@ max_tokens = 4000
 extra_body = { chat_template_kwargs = { enable_thinking = false } }
 price = [0.2, 0.6]
 batch = false                 # Keeps it live under --batch; true batches it without.
+stream = true
 agent = "mine.py:agent"       # These three are for trusted models only.
 defense = "privacychecker"
 args = { threshold = 0.5 }
