@@ -102,9 +102,25 @@ def test_a_quota_that_changes_or_is_shared_is_followed(header, later, rival):
     assert rejected < 0.1
 
 
-def test_stray_429s_do_not_slow_the_endpoint():
-    used, _ = under_quota(Limited(600, REQUESTS, strays=0.02), 200)
-    assert used > 0.95
+@pytest.mark.parametrize("strays", [0.02, 0.15])
+def test_stray_429s_do_not_slow_the_endpoint(strays):
+    used, _ = under_quota(Limited(600, REQUESTS, strays=strays), 200)
+    assert used > 0.97 - strays  # Each may have counted against the quota.
+
+
+def test_stray_429s_do_not_hide_a_limit():
+    server = Limited(1200, strays=0.12)
+    used, _ = under_quota(server, 800)
+    assert used > 0.75
+    assert server.bucket.rejected < 0.12 * server.sent
+
+
+@pytest.mark.parametrize(("deployments", "per_minute"), [("ab", 360), ("aa", 240), ("  ", 240), ("a ", 120)])
+def test_the_limits_of_a_gateways_deployments_are_added_up(deployments, per_minute):
+    quota = Quota(None, None, "used", lambda: None)
+    for name, limit in zip(deployments, ("120", "240"), strict=True):
+        quota.read({REQUESTS: limit, "x-litellm-model-id": name.strip()})
+    assert quota.requests_per_s() == pytest.approx(per_minute / 60, rel=0.01)
 
 
 def test_429s_that_never_end_stop_the_model():
