@@ -35,8 +35,6 @@ RULES = {
     "climbing by throughput": Rule("slowed by its batch", {f"{_CAPACITY}.Capacity._climb": _nothing}),
     "a full queue is a limit": Rule("short queue", {f"{_CAPACITY}.Capacity.refused": _nothing}),
     "slow replicas sit out the end": Rule("slow replica", {"models.live.routing.too_slow": lambda *_: set()}),
-    "even out": Rule("slow replica", {"models.live.pool.Pool.even_out": _nothing}),
     "rests that grow": Rule("sick replica", {"models.live.health.Health.rest_s": 0}),
     "the stall watch": Rule("hung replica", {"models.live.stalls.StallWatch.review": _nothing}),
-    "untried": Rule("hung replica", {"models.live.routing.UNTRIED": 0.001}),
 }

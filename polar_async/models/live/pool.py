@@ -107,15 +107,6 @@ class Pool:
             self.vacate(seat)
             seat.replica = min(others, key=lambda each: self._fullness(each) + len(queue.returning[each]) / each.limit)
 
-    def even_out(self, queue: Queue, seat: Seat, mean_s: Callable[[Replica], float]) -> None:
-        """With nothing left to start, a conversation leaves a crowded replica for an idle one that is as quick."""
-        if (home := seat.replica) and self._fullness(home) > 0.5 and self.all_started():
-            for other in self._sound(queue):
-                if self._fullness(other) < self._fullness(home) / 2 and 0 < mean_s(other) < 1.2 * mean_s(home):
-                    self.vacate(seat)
-                    seat.replica = other
-                    return
-
     def vacate(self, seat: Seat) -> None:
         """A conversation no longer needs its cache on its replica."""
         if seat.replica and seat.replica.cache.size:

@@ -85,8 +85,6 @@ class Routing(Layer):
                 self._endpoint.replicas[request.replica] if request.is_check else None
             )
             conversation.on_end.append(lambda: self._pool.vacate(new))
-        elif self._pooled:
-            self._pool.even_out(self._queue, seat, self._stalls.mean_s)
         if self._endpoint.tells_cache_size:
             seat.tokens = self._quota.tokens.in_cache(request.chars, request.max_tokens)
         return seat
