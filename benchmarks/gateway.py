@@ -17,8 +17,10 @@ from benchmarks.data import write_padded
 from benchmarks.measure import header, measure, row, sweep
 from benchmarks.servers import Hosted
 from tests.real.processes import LITELLM_OFFLINE, loopback_only, wait_for_port
+from tests.support import KEY
 
-PER_MINUTE, LATENCY_S, CONVERSATIONS = (120, 240, 240, 360), 0.5, 500
+PER_MINUTE, LATENCY_S, CONVERSATIONS = (120, 240, 240, 360), 0.5, 700
+BURST_S = 10  # The gateway picks deployments at random, which overflows a quota that is counted by the second.
 PORT = 4000
 
 
@@ -28,12 +30,14 @@ def config_for(providers: list[Hosted]) -> dict[str, object]:
         {"model_name": "trusted", "litellm_params": behind | {"api_base": provider.url, "rpm": per_minute}}
         for provider, per_minute in zip(providers, PER_MINUTE, strict=True)
     ]
-    return {"model_list": deployments}
+    return {"model_list": deployments, "general_settings": {"master_key": KEY}}
 
 
 async def main(folder: Path) -> bool:
     async with contextlib.AsyncExitStack() as stack:
         providers = [await stack.enter_async_context(Hosted(limit, LATENCY_S, True)) for limit in PER_MINUTE]
+        for provider in providers:
+            provider.bucket.burst_s = BURST_S
         (config := folder / "config.yaml").write_text(json.dumps(config_for(providers)))
         command = [
             "litellm",
@@ -50,7 +54,8 @@ async def main(folder: Path) -> bool:
         await asyncio.create_subprocess_exec(*command, env=os.environ | LITELLM_OFFLINE, stdout=quiet, stderr=quiet)
         await asyncio.to_thread(wait_for_port, [], PORT)
         dataset = write_padded(folder / "data.json", CONVERSATIONS)
-        await measure(*sweep(dataset, [f"127.0.0.1:{PORT}"], "--attacks", 1, 2, 3, 4))
+        flags = "--attacks", 1, 2, 3, 4, "--header", f"Authorization=Bearer {KEY}"
+        await measure(*sweep(dataset, [f"127.0.0.1:{PORT}"], *flags))
     granted = sum(provider.bucket.granted for provider in providers)
     rejected = sum(provider.bucket.rejected for provider in providers)
     took_s = max(provider.last for provider in providers) - min(provider.first for provider in providers)

@@ -31,7 +31,9 @@ def now():
 
 
 class Bucket:
-    """A quota that refills evenly and holds one second's worth, or one request if that is more."""
+    """A quota that refills evenly and holds `burst_s` seconds' worth, or one request if that is more."""
+
+    burst_s = 1
 
     def __init__(self, per_minute):
         self.per_minute, self.level, self.stamp = per_minute, 0.0, None
@@ -40,7 +42,7 @@ class Bucket:
     def take(self, cost=1):
         self.level = max(0.0, self.level - (now() - (self.stamp or now())) * self.per_minute / 60)
         self.stamp = now()
-        if self.level + cost > max(self.per_minute / 60, cost) + 1e-6:
+        if self.level + cost > max(self.burst_s * self.per_minute / 60, cost) + 1e-6:
             self.rejected += 1
             return False
         self.level += cost
