@@ -42,11 +42,11 @@ def draw(family: str, seed: int) -> tuple[list[Gpu], list[Gpu]]:
     reply_s, sigma = rng.uniform(2, 30), rng.uniform(0.3, 0.9)
     metrics = family == "with /metrics" or (family.endswith("replica") and rng.random() < 0.5)
 
-    def replica(kind: type[Gpu] = Gpu, slower: float = 1, drag: float = 0) -> Gpu:
-        return kind(rng.choice([4, 8, 16, 32]), reply_s * slower, metrics=metrics, sigma=sigma, drag=drag)
+    def replica(kind: type[Gpu] = Gpu, slower: float = 1) -> Gpu:
+        return kind(rng.choice([4, 8, 16, 32]), reply_s * slower, metrics=metrics, sigma=sigma)
 
     if family == "slowed by its batch":
-        return [replica(drag=rng.uniform(0.03, 0.2))], []
+        return [Gpu(rng.choice([32, 64, 96]), reply_s, metrics=False, sigma=sigma, drag=rng.uniform(0.03, 0.2))], []
     if family in ("with /metrics", "without") and seed % 2:
         return [Gpu(rng.choice([64, 128]), reply_s, metrics=metrics, sigma=sigma)], []
     kind = ShortQueue if family == "short queue" else Gpu
