@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from polar_async.models.live.health import Health
+
 
 class Rule(NamedTuple):
     family: str
@@ -13,6 +15,11 @@ def _nothing(*_: object) -> None:
     return None
 
 
+def _never_on_trial(health: Health, *_: object) -> None:
+    _passed_probe(health)
+
+
+_passed_probe = Health.passed_probe
 _BLIND, _CAPACITY = "models.live.blind_limit", "models.live.capacity"
 RULES = {
     "pacing": Rule("bucket", {f"{_BLIND}.BlindLimit.paced": False}),
@@ -28,7 +35,6 @@ RULES = {
         "cool-downs", {"models.live.cool_down.CoolDownCeiling.at": lambda *_: math.inf}
     ),
     "stated limits": Rule("stated", {"models.live.quota.Quota.read": _nothing}),
-    "start at a stated pace": Rule("stated", {f"{_CAPACITY}.Capacity.start_at_least": _nothing}),
     "gauges": Rule("with /metrics", {f"{_CAPACITY}.Capacity.gauge": _nothing}),
     "the tail's order": Rule("with /metrics", {"sweep.evaluation.longest_first_in_tail": lambda items, _: list(items)}),
     "a bold first jump": Rule("without", {f"{_CAPACITY}.NO_SIGN_OF_A_QUEUE": 0}),
@@ -36,5 +42,6 @@ RULES = {
     "a full queue is a limit": Rule("short queue", {f"{_CAPACITY}.Capacity.refused": _nothing}),
     "slow replicas sit out the end": Rule("slow replica", {"models.live.routing.too_slow": lambda *_: set()}),
     "rests that grow": Rule("sick replica", {"models.live.health.Health.rest_s": 0}),
+    "one place on trial": Rule("sick replica", {"models.live.health.Health.passed_probe": _never_on_trial}),
     "the stall watch": Rule("hung replica", {"models.live.stalls.StallWatch.review": _nothing}),
 }

@@ -23,7 +23,6 @@ class Cohort:
     size: int
     sent: int = 0
     open: int = 0
-    overtaken: int = 0
     answered: int = 0
     load: int = 0
     peak: int = 0
@@ -55,11 +54,10 @@ class Capacity:
         if running + waiting < 0.75 * ours or not ours:
             return  # Stale, or one of several servers behind a balancer.
         self._gauged_until = now + GAUGES_TRUSTED_S
-        spare = max(1, running // 8)
         if waiting:
-            self._saturated, self._limit = True, running + spare
+            self._saturated, self._limit = True, running + max(1, running // 8)
         elif ours >= 0.9 * self._limit:
-            self._limit += spare if self._saturated else self._limit
+            self._limit *= 2
 
     def refused(self, ours: int) -> None:
         """The server's queue was full with `ours` requests."""
@@ -90,15 +88,14 @@ class Capacity:
                 current.peak = max(current.peak, load)
                 current.latency_s += latency_s
                 current.work += work
-        elif current.sent >= current.size:
-            current.overtaken += 1
-        # Until the server is first full, haste is worth more than accuracy.
+        # Until the server is first full, haste is worth more than accuracy, and one stuck request must not hold it up.
         stragglers = 0 if self._saturated else current.size // 4
-        whole = current.sent >= current.size and (current.open <= stragglers or current.overtaken > 3 * self._limit)
+        whole = current.sent >= current.size and current.open <= stragglers
         if whole or (cohort is current and work and latency_s > self._timeout_s / 2):
             if current.answered and now > self._gauged_until:
                 self._judge(current)
-            self._cohort = Cohort(max(2 * self._limit, 24) if self._saturated and not self._jumped else self._limit)
+            is_fine_tuning = self._saturated and not self._jumped  # Small steps show only in a large cohort.
+            self._cohort = Cohort(max(2 * self._limit, 24) if is_fine_tuning else self._limit)
 
     def _judge(self, cohort: Cohort) -> None:
         load, latency_s = cohort.load / cohort.answered, max(1e-4, cohort.latency_s / cohort.answered)
