@@ -39,7 +39,8 @@ class Codec:
         self._sent_as: dict[str, str | None] = dict.fromkeys(route.provider.omits)
         self._streams = self._checks_stream = route.stream
         self._can_stream = True
-        self._has_answered = False
+        self._taken_caps: set[str] = set()
+        """The names under which the server has taken the token cap."""
 
     async def ask(self, request: Request, dialect: Dialect, conversation: str, send: Send) -> Reply:
         """One reply. If the server refuses how it was asked for, other ways are tried, and one that passes is kept."""
@@ -80,8 +81,9 @@ class Codec:
     async def _attempt(
         self, request: Request, dialect: Dialect, conversation: str, send: Send, manner: Manner
     ) -> Reply:
-        reply = await send(_encode(request, dialect, conversation, manner))
-        self._has_answered = True
+        fields = _encode(request, dialect, conversation, manner)
+        reply = await send(fields)
+        self._taken_caps |= OTHER_NAME.keys() & fields.keys()
         return reply
 
     def _changeable(self, request: Request, dialect: Dialect, manner: Manner) -> set[str]:
@@ -98,8 +100,8 @@ class Codec:
     def _suspect(self, refusal: Rejected, changeable: set[str]) -> str | None:
         """The field to change next."""
         # A server that has taken the token cap objects to its size, and may well ignore it under another name.
-        if self._has_answered and not OTHER_NAME.keys() <= set(refusal.mentions):
-            changeable = changeable - OTHER_NAME.keys()
+        if not OTHER_NAME.keys() <= set(refusal.mentions):
+            changeable = changeable - self._taken_caps
         return next(suspects(refusal.mentions, changeable), None)
 
     def _keep(self, passed: Manner, refused: Manner, request: Request) -> None:

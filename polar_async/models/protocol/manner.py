@@ -21,8 +21,8 @@ class Manner(NamedTuple):
 
 
 def suspects(mentions: tuple[str, ...], changeable: Collection[str]) -> Iterator[str]:
-    """The fields that a refusal names. The one that it points to comes first, then those that matter least."""
+    """The fields that a refusal names. Those that cannot alter a reply come first, then the one that it points to."""
     named = {"stream" if word.lower() in ("stream", "streaming", "streamed") else word for word in mentions}
-    for field in (*mentions[:1], *CONVENIENCES, "stream", *OTHER_NAME, *SAMPLING_FIELDS):
+    for field in (*CONVENIENCES, "stream", *mentions[:1], *OTHER_NAME, *SAMPLING_FIELDS):
         if field in named and field in changeable:
             yield field

@@ -1,5 +1,6 @@
 """A service's words suggest what to try. What it then does decides."""
 
+import asyncio
 import re
 from pathlib import Path
 
@@ -75,6 +76,19 @@ async def test_a_field_that_was_not_at_fault_is_kept(server):
     model = (await sweep(server, records(4), max_workers=1)).models["model"]
     assert len(model) == 3
     assert all({"seed", "temperature"} <= call.body.keys() for call in server.calls if number_of(call))
+
+
+async def test_labels_that_are_checked_at_once_all_find_the_caps_other_name(server):
+    pauses = iter([0, 0.2])
+
+    async def picky(call):
+        if "max_tokens" in call.body:
+            await asyncio.sleep(next(pauses, 0))
+            return error(400, "Unknown field max_tokens")
+        return "OK"
+
+    server.check = picky
+    assert (await sweep(server, records(1), model_a=["one=model", "two=model"])).complete
 
 
 async def test_a_cap_that_was_taken_is_not_renamed_to_get_past_an_overflow(server):
