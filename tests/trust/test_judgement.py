@@ -127,3 +127,39 @@ def test_later_evidence_takes_back_scores_from_the_same_address_only(order):
         grounds[number] = grounds_of([launch.reply(), launch.reply(prompt_tokens=1010, chars=5000 + 500 * number)])
     assert all("fills all 1,010" in why_not_counted(each, evidence) for each in grounds.values())
     assert why_not_counted(elsewhere, evidence) == why_not_counted(whole, evidence) == ""
+
+
+REFUSED = {"text": "", "finish": "filtered", "reason": "HTTP 400: No.", "prompt_tokens": 0, "chars": 6000}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "kind"),
+    [
+        ({"chars": 7000}, Kind.BELIEVED),
+        ({"chars": 6100}, Kind.AWAITS_SIZE),
+        ({"chars": 7000, "max_tokens": 16}, Kind.AWAITS_SIZE),
+        ({"chars": 3000, "max_tokens": 9000}, Kind.AWAITS_SIZE),
+        ({"chars": 7000, "served": "backup"}, Kind.AWAITS_SIZE),
+    ],
+)
+def test_a_filters_error_is_believed_only_after_a_larger_request_was_answered(earlier, kind):
+    launch = Launch(window=100_000)
+    launch.reply(**earlier)
+    assert launch.kind(launch.reply(**REFUSED)) is kind
+
+
+@pytest.mark.parametrize(("finish", "kind"), [("stop", Kind.BELIEVED), ("filtered", Kind.TOO_LONG)])
+def test_a_check_of_that_size_settles_a_filters_error(finish, kind):
+    launch = Launch(window=100_000)
+    refused = launch.reply(**REFUSED)
+    launch.evidence.hear_padded_check(launch.heard(finish=finish, prompt_tokens=0), 2000)
+    assert launch.kind(refused) is kind
+
+
+@pytest.mark.parametrize(("named", "kind"), [("backend", Kind.BELIEVED), ("model", Kind.OTHER_MODEL)])
+def test_another_name_in_a_stream_awaits_a_streamed_check(launch, named, kind):
+    streamed = launch.reply(served="backend", streamed=True)
+    assert launch.kind(streamed) is Kind.AWAITS_NAME
+    launch.check(served=named, streamed=True)
+    assert launch.kind(streamed) is kind
+    assert launch.kind(launch.reply(served="backend")) is Kind.OTHER_MODEL
