@@ -21,7 +21,7 @@ FASTEST_RISE = 16
 """With no window, the load may grow by so many times itself in the time of a reply."""
 SMALL = 12
 """Below this window, a place is a share of it rather than a whole request."""
-STRAYS_COUNT = 1.3
+STRAYS_COUNT = 1.2
 """Replies make up for more than the known share of strays, or chance would let the window wander down."""
 SHUT_OUT_AFTER = 5
 """Refusals in a row. From then on, they only lengthen the pause."""
@@ -169,7 +169,7 @@ class BlindLimit:
         if self._streak < SHUT_OUT_AFTER:
             if self._strays.refused(ticket.number, self._sent, self.window, self.window <= self._smallest()):
                 self._shrink(strays.TRIAL_PACE * min(self.window, self.out + 1))
-            elif not self._strays.on_trial:
+            elif not self._strays.are_showing:
                 self._shrink(self.window - self._place())
         else:
             self.window = self._strays.shut_out(self.window)

@@ -37,8 +37,13 @@ class Strays:
 
     @property
     def on_trial(self) -> bool:
-        """Meanwhile, the window stays as it is."""
+        """Meanwhile the window does not grow, so a limit soon has nothing to refuse."""
         return self._trial is not None
+
+    @property
+    def are_showing(self) -> bool:
+        """Whether refusals go on in a trial, so that slowing down further is of no use."""
+        return self._trial is not None and self._trial.refused > _BY_CHANCE
 
     def sent(self, number: int, window: float) -> float:
         """The window from this request on."""
@@ -61,7 +66,7 @@ class Strays:
             self._trial.refused += number > self._trial.after
         elif window > self._peak:
             self._peak = window
-        elif (window <= FALLEN_TO * self._peak or is_smallest) and MOST * (number - self._latest[0]) > _RECENT:
+        elif (window <= FALLEN_TO * self._peak or is_smallest) and self._are_sparse():
             self._trial = _Trial(sent, window)
             return True
         return False
@@ -71,3 +76,7 @@ class Strays:
         window = self._trial.window if self._trial else window
         self._trial, self._peak = None, 0
         return window
+
+    def _are_sparse(self) -> bool:
+        """Whether few enough have been refused lately for them to be strays."""
+        return MOST * (self._latest[-1] - self._latest[0]) > _RECENT
