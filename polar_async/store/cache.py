@@ -24,7 +24,9 @@ _PACKAGE = Path(__file__).parent.parent
 _SOURCES = ("chat.py", "models/account.py", "results/findings.py", "store/**/*.py", "scoring/**/*.py", "trust/*.py")
 _LIBRARY_TYPES = {("builtins", "set"), ("builtins", "bytearray"), ("collections", "Counter")}
 # The classes of these modules hold data, and do nothing when they are made.
-_PLAIN_MODULES = "chat models.account benchmark.prompts results.findings trust.evidence trust.judgement".split()
+_PLAIN_MODULES = (
+    "chat models.account benchmark.prompts results.findings trust.evidence trust.judgement trust.signs".split()
+)
 _PLAIN_MODULES += [f"store.{name}" for name in "entries history ledger part reply_index scoreboard status".split()]
 _PLAIN_MODULES += [f"store.upgrade.{name}" for name in ("lines", "format1", "format2")]
 
