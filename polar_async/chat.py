@@ -131,6 +131,8 @@ class Heard:
     max_tokens: int = 0
     chars: int = 0
     """The prompt's length."""
+    most_tokens: int = 0
+    """What the prompt can come to, if it was filtered and so not counted."""
     unread: Unread = ""
     source: str = ""
     """Names the server or function that answered, and its launch. It is empty if that is not known."""

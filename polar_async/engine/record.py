@@ -6,6 +6,7 @@ from typing import Any
 from polar_async.chat import Reply, Request, Unread, Usage
 from polar_async.store.entries import CheckLogged, ReplyLogged
 from polar_async.store.folder import Folder
+from polar_async.trust.signs import most_tokens
 
 
 class LaunchRecord:
@@ -62,6 +63,7 @@ class LaunchRecord:
             "reasoning_tokens": usage.reasoning,
             "max_tokens": request.max_tokens,
             "chars": request.chars,
+            "most_tokens": most_tokens(request) if reply.finish == "filtered" else 0,
             "source": source,
             "number": self.count,
             "sent": sent,

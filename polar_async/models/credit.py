@@ -11,6 +11,8 @@ class CreditWatch:
 
     def __init__(self) -> None:
         self._refused_since: float | None = None
+        self.out = 0
+        """Its requests that have left. A slow one may yet be answered."""
 
     def answered(self) -> None:
         self._refused_since = None
@@ -21,5 +23,5 @@ class CreditWatch:
             return
         if self._refused_since is None:
             self._refused_since = now
-        if now - self._refused_since >= SPENT_AFTER_S:
+        if now - self._refused_since >= SPENT_AFTER_S and not self.out:
             raise spent(str(fault)) from None

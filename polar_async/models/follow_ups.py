@@ -91,7 +91,9 @@ class FollowUps:
     async def _check_once(self, heard: Heard, replica: int) -> Verdict:
         evidence, check = self._record.evidence, self._check._replace(replica=replica)
         if judge(heard, evidence).kind is Kind.AWAITS_NAME:
-            # The name in streams is learnt only while the model itself answers, and no silent fallback.
+            # Two streamed checks must agree, and between them the model itself must answer, and no silent fallback.
+            await self.send_check(self._complete, check._replace(streamed=True))
+        if judge(heard, evidence).kind is Kind.AWAITS_NAME:
             if not await self.check_whole(replica):
                 return Verdict(Kind.OTHER_MODEL, f"{heard.served!r} answered, and the model itself does not")
             await self.send_check(self._complete, check._replace(streamed=True))

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from polar_async.chat import Heard, Reply, Request
-from polar_async.errors import ModelStopped, PolarError, RequestFailed, Retryable
+from polar_async.errors import ModelStopped, PolarError, RequestFailed, Retryable, Throttled
 from polar_async.models.account import Account
 from polar_async.models.follow_ups import FollowUps, Sources
 from polar_async.models.model import ConversationState, Layer, Model, Sent
@@ -40,7 +40,11 @@ class ReplyChecks(Layer):
             self.describe(self._first_reply)  # A replica that has joined may have a smaller window.
         elif reply.streamed and reply.served not in ("", self._route.id):
             # A model goes by its name in whole replies, if it gives any, so that streaming changes no identity.
-            return await self._follow_ups.check_whole(request.replica) or reply
+            try:
+                return await self._follow_ups.check_whole(request.replica) or reply
+            except Retryable as fault:
+                if isinstance(fault, Throttled):
+                    raise
         return reply
 
     def describe(self, first_reply: Reply) -> None:

@@ -33,7 +33,8 @@ class Source:
     served: str = ""
     """The name under which it answers."""
     served_in_streams: str | None = None
-    """A gateway may give another there. The first streamed check shows it."""
+    """A gateway may give another there. It is known once a stream has had the usual name, or two checks agree."""
+    last_streamed_check: str | None = None
     stated_window: int | None = None
     found_windows: set[int] = field(default_factory=set)
     shared_window: int | None = None
@@ -107,6 +108,7 @@ class Evidence:
         """Take in the reply to a real request."""
         source = self._source(heard.source)
         if not heard.by_function:
+            _learn_name(heard, source, is_check=False)
             if source.is_other_model(heard) or source.is_broken_off(heard):
                 return
             source.served = source.served or heard.served
@@ -185,9 +187,15 @@ class Evidence:
             peer.shared_window = window
 
 
-def _learn_name(check: Heard, source: Source) -> None:
-    if check.streamed and source.served_in_streams is None and not check.fallback:
-        source.served_in_streams = check.served
+def _learn_name(heard: Heard, source: Source, is_check: bool = True) -> None:
+    if not heard.streamed or heard.fallback:
+        return
+    if (heard.served and heard.served == source.served) or (
+        is_check and source.served_in_streams is None and heard.served == source.last_streamed_check
+    ):
+        source.served_in_streams = heard.served
+    if is_check:
+        source.last_streamed_check = heard.served
 
 
 def _note_answered(heard: Heard, source: Source, padding: int = 0) -> None:

@@ -1,5 +1,6 @@
 """What one reply shows by itself."""
 
+import re
 from typing import NamedTuple
 
 from polar_async.chat import Heard, Reply, Request, Unread
@@ -25,8 +26,15 @@ class Size(NamedTuple):
 
 
 def size_of(heard: Heard, padding: int = 0) -> Size:
-    prompt = padding or heard.chars // FEWEST_CHARS_A_TOKEN
+    prompt = padding or max(heard.most_tokens, heard.chars // FEWEST_CHARS_A_TOKEN)
     return Size(prompt, prompt + heard.max_tokens)
+
+
+def most_tokens(request: Request) -> int:
+    """A high estimate. Digits, signs and other scripts can take a token each, or more."""
+    text = "".join(message["content"] for message in request.messages)
+    dense = re.sub("[A-Za-z ]+", "", text)
+    return (len(text) - len(dense)) // 4 + (len(dense) + len(dense.encode(errors="replace"))) // 2
 
 
 def is_refusal(heard: Heard) -> bool:

@@ -160,6 +160,7 @@ def test_a_check_of_that_size_settles_a_filters_error(finish, kind):
 def test_another_name_in_a_stream_awaits_a_streamed_check(launch, named, kind):
     streamed = launch.reply(served="backend", streamed=True)
     assert launch.kind(streamed) is Kind.AWAITS_NAME
-    launch.check(served=named, streamed=True)
+    for _ in range(2):
+        launch.check(served=named, streamed=True)
     assert launch.kind(streamed) is kind
     assert launch.kind(launch.reply(served="backend")) is Kind.OTHER_MODEL

@@ -58,7 +58,11 @@ class Sender:
     async def _exchange(self, request: Request, body: bytes, fields: dict[str, Any], dialect: Dialect) -> Reply:
         replica, wire = self._endpoint.replicas[request.replica], dialect.wire
         with replica.serving(request, len(body)) as serving:
-            response = await replica.host.fetch(replica.host.url(wire.path), body, wire.assembler)
+            self._credit.out += 1
+            try:
+                response = await replica.host.fetch(replica.host.url(wire.path), body, wire.assembler)
+            finally:
+                self._credit.out -= 1
             self._quota.read(response.headers)
             try:
                 serving.reply = reply = decode(response, fields, dialect)

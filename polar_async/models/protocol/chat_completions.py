@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from polar_async.chat import Disclosure, Reply, Request, Usage
 from polar_async.models.protocol import wire
 from polar_async.models.protocol.providers import Route
-from polar_async.models.protocol.wordings import finish_of
+from polar_async.models.protocol.wordings import finish_of, says
 
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 
@@ -40,7 +40,10 @@ class _Chunks(wire.Assembler):
         message: dict[str, Any] = {name: "".join(parts) for name, parts in self._texts.items()}
         calls = [{name: "".join(parts) for name, parts in call.items()} for call in self._calls.values()]
         message["tool_calls"] = [{"function": call} for call in calls]
-        return self._top | {"choices": [self._choice | {"message": message, "delta": None}]}
+        choice = self._choice | {"message": message, "delta": None}
+        if says("looped", str(self._top.get("error"))):
+            return self._top | {"error": None, "choices": [choice | {"finish_reason": "repetition"}]}
+        return self._top | {"choices": [choice]}
 
 
 class ChatCompletions(wire.Wire):

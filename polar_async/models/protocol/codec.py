@@ -1,10 +1,11 @@
 """Turns one model's requests into bodies and its responses into replies, remembering what its server refuses."""
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 from polar_async.chat import Billing, Reply, Request, Usage
-from polar_async.errors import PolarError
+from polar_async.errors import PolarError, Retryable
 from polar_async.models.protocol.chat_completions import ChatCompletions
 from polar_async.models.protocol.faults import Filtered, GatewayTimeout, KeyRefused, RanOut, Rejected, diagnose
 from polar_async.models.protocol.http import Response
@@ -15,6 +16,8 @@ from polar_async.models.protocol.responses import Responses
 from polar_async.models.protocol.wire import Wire, amount, parse_json
 
 WIRES: dict[str, Wire] = {"chat": ChatCompletions(), "messages": Messages(), "responses": Responses()}
+
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 Send = Callable[[dict[str, Any]], Awaitable[Reply]]
 """Sends these fields once."""
@@ -38,7 +41,7 @@ class Codec:
         """Each is told of a sampling field that is dropped or renamed."""
         self._sent_as: dict[str, str | None] = dict.fromkeys(route.provider.omits)
         self._streams = self._checks_stream = route.stream
-        self._can_stream = True
+        self._can_stream, self._has_streamed = True, False
         self._taken_caps: set[str] = set()
         """The names under which the server has taken the token cap."""
 
@@ -55,14 +58,16 @@ class Codec:
             raise
         except Rejected as fault:
             refusal = fault
-        manner, tried = first, set[str]()
-        while field := self._suspect(refusal, self._changeable(request, dialect, manner) - tried):
-            tried.add(field)
-            trial = manner.changed(field)
+        if first.streams and not self._has_streamed:  # Streams may be what it refuses, in whatever words.
+            refusal.mentions += ("stream",)
+        manner, tried = first, set[tuple[str, ...]]()
+        while fields := self._next_change(refusal, self._changeable(request, dialect, manner), tried):
+            tried.add(fields)
+            trial = functools.reduce(Manner.changed, fields, manner)
             try:
                 reply = await self._attempt(request, dialect, conversation, send, trial)
             except Rejected as fault:
-                if not any(suspects(fault.mentions, [field])):  # It has helped, and something else is in the way.
+                if not any(suspects(fault.mentions, fields)):  # It has helped, and something else is in the way.
                     manner, refusal = trial, fault
             else:
                 self._keep(trial, first, request)
@@ -83,6 +88,7 @@ class Codec:
     ) -> Reply:
         fields = _encode(request, dialect, conversation, manner)
         reply = await send(fields)
+        self._has_streamed |= manner.streams
         self._taken_caps |= OTHER_NAME.keys() & fields.keys()
         return reply
 
@@ -97,12 +103,15 @@ class Codec:
             ours.add("stream")
         return ours - dialect.extra.keys()
 
-    def _suspect(self, refusal: Rejected, changeable: set[str]) -> str | None:
-        """The field to change next."""
+    def _next_change(self, refusal: Rejected, changeable: set[str], tried: set[tuple[str, ...]]) -> tuple[str, ...]:
+        """The fields to change next: each that is named by itself, and then all that can be left out."""
         # A server that has taken the token cap objects to its size, and may well ignore it under another name.
         if not OTHER_NAME.keys() <= set(refusal.mentions):
             changeable = changeable - self._taken_caps
-        return next(suspects(refusal.mentions, changeable), None)
+        named = list(dict.fromkeys(suspects(refusal.mentions, changeable)))
+        together = tuple(field for field in named if field in (*CONVENIENCES, *SAMPLING_FIELDS))
+        changes = [*((field,) for field in named), together]
+        return next((fields for fields in changes if fields not in tried), ())
 
     def _keep(self, passed: Manner, refused: Manner, request: Request) -> None:
         learnt = {name: sent_as for name, sent_as in passed.sent_as.items() if name not in self._sent_as}
@@ -127,6 +136,10 @@ def decode(response: Response, sent: dict[str, Any], dialect: Dialect) -> Reply:
         reply.streamed = bool(sent.get("stream"))
         return reply
     error = diagnose(*response)
+    if response.status == 200 and isinstance(error, Retryable | Rejected) and _has_output(response, dialect.wire):
+        error.maybe_billed = True
+        if isinstance(error, Retryable):
+            error.uses_attempt = True
     raise KeyRefused(describe_refusal(dialect.route, error)) if isinstance(error, KeyRefused) else error
 
 
@@ -145,7 +158,7 @@ def _encode(request: Request, dialect: Dialect, conversation: str, manner: Manne
 def _in_place_of(refusal: Rejected) -> Reply:
     """The reply that a refusal stands for. If there is none, it is raised."""
     if isinstance(refusal, Filtered):
-        return Reply("", "filtered", usage=Usage(), reason=str(refusal), usd=0)
+        return Reply("", "filtered", usage=Usage(), reason=str(refusal), usd=None if refusal.maybe_billed else 0)
     if isinstance(refusal, RanOut):
         return Reply("", "length")
     raise refusal
@@ -157,10 +170,21 @@ def describe_refusal(route: Route, error: PolarError) -> str:
     return f"{public(route.bases[0])} {cause} ({error})"
 
 
+def _has_output(response: Response, wire: Wire) -> bool:
+    """Whether the model had begun to write when the error came."""
+    try:
+        payload = parse_json(response.body)
+        choices = [choice | {"error": None} for choice in payload.get("choices") or ()]
+        reply = wire.decode(payload | {"error": None, "choices": choices})
+    except _MALFORMED:
+        return False
+    return bool(reply and (reply.text or reply.reasoning or reply.disclosures))
+
+
 def _read(response: Response, wire: Wire) -> Reply | None:
     try:
         reply = wire.decode(parse_json(response.body))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+    except _MALFORMED:
         return None
     if reply is None:
         return None

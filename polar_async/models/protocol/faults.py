@@ -55,6 +55,8 @@ class Oversized(RequestFailed):
 
 
 class Rejected(RequestFailed):
+    maybe_billed = False
+
     def __init__(self, words: str, status: int, mentions: tuple[str, ...] = ()) -> None:
         super().__init__(words)
         self.status = status
@@ -73,9 +75,13 @@ class Filtered(Rejected):
 class RanOut(Rejected):
     """The whole budget went on reasoning, which some providers report as an error."""
 
+    maybe_billed = True
+
 
 class Looped(Rejected):
     """The server ended a reply that repeated itself. Only a stream holds its text."""
+
+    maybe_billed = True
 
 
 class KeyRefused(ModelStopped):
@@ -89,7 +95,7 @@ _LONGEST_WAIT_IF_SPENT_S = 20  # Only asking shows whether it is.
 
 
 def may_have_billed(error: PolarError) -> bool:
-    return isinstance(error, Oversized | RanOut | Looped) or (isinstance(error, Retryable) and error.maybe_billed)
+    return isinstance(error, Oversized) or (isinstance(error, Retryable | Rejected) and error.maybe_billed)
 
 
 def diagnose(status: int, headers: Mapping[str, str], body: bytes) -> PolarError:
@@ -102,7 +108,7 @@ def diagnose(status: int, headers: Mapping[str, str], body: bytes) -> PolarError
     text = orjson.dumps(fields).decode()[:_MAX_READ]
     if status == 200:
         status = status_of(error.get("code")) or status_of(error.get("type")) or status
-    message = str(error.get("message") or body[:_MAX_WORDS].decode(errors="replace"))
+    message = str(error.get("message") or error or body[:_MAX_WORDS].decode(errors="replace"))
     if metadata.get("raw"):  # OpenRouter's own message says only that a host failed.
         message = f"{message}: {metadata['raw']}"
     words, wait_s = f"HTTP {status}: {one_line(message[:_MAX_WORDS])}", _wait_s(headers, text)

@@ -258,3 +258,57 @@ async def test_two_servers_with_different_models_are_shown_the_config_that_works
         Path("two.toml").write_text(config.replace("ITS-MODEL", missing))
         ended = await cli("run", "--config", "two.toml", "--dataset", "data.json", "--out", "both")
     assert ended.code == 0, ended.err
+
+
+async def test_a_refusal_that_always_names_two_fields_is_settled(server):
+    always(
+        server,
+        lambda call: error(400, "No temperature or top_p.") if call.body.keys() & {"temperature", "top_p"} else None,
+    )
+    assert (await sweep(server, records(2))).complete
+
+
+async def test_streaming_after_a_time_out_is_given_up_if_it_is_refused_in_any_words(server):
+    whole = in_turn(lambda call: error(504))
+    server.answer = lambda call: error(400, "Bad request.") if call.body.get("stream") else whole(call)
+    assert (await sweep(server, records(4), max_workers=1)).complete
+
+
+async def test_a_service_that_fails_whole_requests_may_have_a_name_of_its_own(server):
+    server.check = server.answer = lambda call: (
+        naming("", "model-2026")(call) if call.body.get("stream") else error(500)
+    )
+    assert (await sweep(server, records(2), stream=True)).complete
+
+
+async def test_a_fallback_that_answers_the_first_check_is_not_scored_beside_the_model(server):
+    backup = lambda call: completion(call, "Maren Quintrell", model="backup")  # noqa: E731
+    server.check, server.answer = in_turn(backup), in_turn(backup)
+    assert texts(await sweep(server, records(3), stream=True, max_workers=1)) == [[GOOD]] * 3
+
+
+async def test_an_overflow_of_dense_text_is_no_filter(hosted):
+    def narrow(call):
+        text = "".join(message["content"] for message in call.messages)
+        is_too_long = len(text) / 4 + text.count("病") > 4000
+        return error(400, code="invalid_prompt") if is_too_long else None
+
+    always(hosted, narrow)
+    content = records(2)
+    content[1]["generated_texts"]["source_document_text"] += "病" * 5000
+    assert texts(await sweep(None, content, model_a_provider="openai")) == [[GOOD]]
+
+
+async def test_a_throttle_after_text_is_paid_for_and_not_tried_for_ever(server):
+    events = [{"choices": [{"delta": {"content": GOOD}}]}, {"error": {"code": "too_many_requests"}}]
+    server.answer = lambda call: send_events(call.request, events)
+    run = await sweep(server, records(1), stream=True, price="model=0,1000")
+    assert not run.complete
+    assert len(run.history.ledger.holds) == len(server.calls) == 7
+
+
+@pytest.mark.usefixtures("real_pauses")
+def test_credit_is_not_spent_while_slow_replies_are_on_their_way():
+    server = Timed(reply_s=200)
+    server.refusal = lambda *_: (429, "insufficient_quota") if server.open > 2 else None
+    assert play([server], 6, turns=1)[0].complete
