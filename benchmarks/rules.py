@@ -27,7 +27,7 @@ RULES = {
     "small places": Rule("window", {f"{_BLIND}.BlindLimit._place": lambda _: 1}),
     "a window below one": Rule("window", {f"{_BLIND}.BlindLimit._smallest": lambda _: 1}),
     "the mean load after a shut-out": Rule("window", {f"{_BLIND}.ABOVE_MEAN": math.inf}),
-    "new loads are built up": Rule("in flight", {f"{_BLIND}.BlindLimit._new_load_at": lambda _: 0}),
+    "new loads are built up": Rule("in flight", {f"{_BLIND}.BlindLimit._new_load_gap_s": lambda _: 0}),
     "an early window grows fast": Rule("bucket", {f"{_BLIND}.EARLY_REFUSALS": 0}),
     "boldness after a calm": Rule("changes", {f"{_BLIND}.BlindLimit._boldness": lambda _: 1}),
     "strays are discounted": Rule("strays", {"models.live.strays.Strays.refused": _nothing}),

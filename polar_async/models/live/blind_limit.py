@@ -59,7 +59,7 @@ class BlindLimit:
     def __init__(self) -> None:
         self.window = math.inf
         self.out = self._sent = self._replies = self._most_granted = 0
-        self._latency_s = self._not_before = self._last_sent_at = self._refusal_s = 0.0
+        self._latency_s = self._not_before = self._new_load_at = self._refusal_s = 0.0
         self._quiet = 0
         """Replies since the last refusal."""
         self._early_refusals_left = 0
@@ -88,16 +88,19 @@ class BlindLimit:
         """Until the next request may leave. Infinite while it takes a reply to make room."""
         if self.out >= self.places:
             return math.inf
-        return max(self._not_before, self._new_load_at()) - now
+        is_new_load = self.out > self._most_granted
+        return max(self._not_before, self._new_load_at if is_new_load else 0) - now
 
     def send(self, now: float) -> Ticket:
         if self._streak and self._refused[-1] != self._sent:
             self._end_streak()
-        self._sent, self._last_sent_at = self._sent + 1, now
+        self._sent += 1
         self.window = self._strays.sent(self._sent, self.window)
         ticket = Ticket(self._sent, now, self.out, self.window < math.inf)
         self._count(1, now)
         self._not_before = max(self._not_before, now - _LATE_S) + self.gap_s
+        since = max(self._new_load_at, now - _LATE_S) if ticket.load > self._most_granted else now - _LATE_S
+        self._new_load_at = since + self._new_load_gap_s()
         if self._streak > 2:  # It goes alone, to see whether the refusals have ended.
             self._not_before = max(self._not_before, now + min(1, 2 * self._refusal_s))
         return ticket
@@ -142,11 +145,9 @@ class BlindLimit:
     def forget(self) -> None:
         self.window, self._strays, self._ceiling = math.inf, strays.Strays(), CoolDownCeiling()
 
-    def _new_load_at(self) -> float:
+    def _new_load_gap_s(self) -> float:
         """A load that was never granted is built up gradually, so that the first refusals can stop the rest."""
-        if self.out <= self._most_granted:
-            return 0
-        return self._last_sent_at + self._latency_s / min(self.window, FASTEST_RISE * self.out)
+        return self._latency_s / min(self.window, FASTEST_RISE * self.out)
 
     def _earned(self) -> float:
         """By one reply."""
