@@ -17,7 +17,7 @@ REPLIES_PER_PLACE = 45
 """So about one request in this many is refused."""
 REPLIES_PER_EARLY_PLACE, EARLY_REFUSALS = 3, 2
 """A window that the opening burst has set is a guess. It grows this fast, until this many more requests are refused."""
-FASTEST_RISE = 16
+FASTEST_RISE = 8
 """With no window, the load may grow by so many times itself in the time of a reply."""
 SMALL = 12
 """Below this window, a place is a share of it rather than a whole request."""
