@@ -69,6 +69,7 @@ class Page:
         self.until(lambda: any(words in text for text in self.texts(selector)))
 
     def choose(self, name, value):
+        self.until(lambda: value in self.texts(f"#{name} option"))
         Select(self.all(f"#{name}")[0]).select_by_index(self.texts(f"#{name} option").index(value))
 
 
