@@ -10,6 +10,8 @@ class PolarError(Exception):
     """Base of every error that is the user's to fix."""
 
     exit_code = 2
+    maybe_billed = False
+    """Whether the request that met it may have been charged for."""
 
 
 class ConfigError(PolarError):

@@ -12,7 +12,6 @@ from polar_async.models.account import Account, ServerInfo
 from polar_async.models.batch.waves import Abandoned, Waves
 from polar_async.models.model import ConversationState, Model
 from polar_async.models.protocol.codec import Codec, Dialect, decode
-from polar_async.models.protocol.faults import may_have_billed
 from polar_async.models.protocol.providers import Route
 
 
@@ -58,7 +57,7 @@ class BatchModel(Model):
             return reply
         except PolarError as error:
             # Only a reply is billed, but behind these there may be one that we have not seen.
-            if not (may_have_billed(error) or isinstance(coming.result(), ModelStopped | Abandoned)):
+            if not (error.maybe_billed or isinstance(coming.result(), ModelStopped | Abandoned)):
                 usage = Usage()
             if isinstance(error, Throttled):
                 raise Retryable(str(error)) from None  # Each try takes a whole batch, so it counts.

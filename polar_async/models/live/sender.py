@@ -13,7 +13,7 @@ from polar_async.models.live.endpoint import Endpoint
 from polar_async.models.live.quota import Quota
 from polar_async.models.model import ConversationState, Sent
 from polar_async.models.protocol.codec import Codec, Dialect, decode
-from polar_async.models.protocol.faults import CoolingDown, Unwell, may_have_billed
+from polar_async.models.protocol.faults import CoolingDown, Unwell
 from polar_async.models.protocol.wire import pack
 
 
@@ -42,7 +42,7 @@ class Sender:
             return reply
         except PolarError as error:
             fault = error
-            if hold and not may_have_billed(error):
+            if hold and not error.maybe_billed:
                 usage = Usage()
             self._credit.failed(error, clock())
             raise

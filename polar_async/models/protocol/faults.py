@@ -53,10 +53,10 @@ class Unreachable(Retryable):
 class Oversized(RequestFailed):
     """The model answered, and so has billed, but the reply is too large to read."""
 
+    maybe_billed = True
+
 
 class Rejected(RequestFailed):
-    maybe_billed = False
-
     def __init__(self, words: str, status: int, mentions: tuple[str, ...] = ()) -> None:
         super().__init__(words)
         self.status = status
@@ -92,10 +92,6 @@ _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"|Try again in ([\d.]+) se
 _ERROR_FIELDS = ("message", "type", "code", "status", "details")
 _MAX_WORDS, _MAX_READ = 400, 20_000
 _LONGEST_WAIT_IF_SPENT_S = 20  # Only asking shows whether it is.
-
-
-def may_have_billed(error: PolarError) -> bool:
-    return isinstance(error, Oversized) or (isinstance(error, Retryable | Rejected) and error.maybe_billed)
 
 
 def diagnose(status: int, headers: Mapping[str, str], body: bytes) -> PolarError:
