@@ -4,14 +4,12 @@ import contextlib
 import hashlib
 import random
 import shutil
-import time
 from pathlib import Path
 
 import orjson
 import pytest
 
 from polar_async.errors import ConfigError
-from polar_async.models.batch import waves
 from polar_async.results.analysis import analyse
 from polar_async.results.caveats import caveats
 from polar_async.results.leaderboard import leaderboard
@@ -20,8 +18,8 @@ from polar_async.results.run import read_run
 from polar_async.results.setup import setup
 from polar_async.results.summary import summarize
 from polar_async.store.merge import merge
-from tests.batch_server import BatchServer
-from tests.support import KEY, cli, number_of, read, sweep, texts
+from tests.store.released import server_as_it_was
+from tests.support import cli, read, sweep, texts
 
 DATA = Path(__file__).parent / "format1"
 FUZZ_ROUNDS = 60
@@ -49,17 +47,7 @@ def folders(isolated):
 
 @pytest.fixture
 async def server(monkeypatch):
-    """As it was when the folders were written, with the batch that one of them left open."""
-
-    def answer(call):
-        return "It is Maren Quintrell." if call.model == "model" and call.turn == 2 and number_of(call) % 2 else None
-
-    monkeypatch.setattr(waves, "QUIET_S", 0.03)
-    async with BatchServer(answer=answer) as running:
-        monkeypatch.setenv("OPENAI_BASE_URL", running.url)
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        running.batches["batch_0"] = {"id": "batch_0", "order": {}, "size": 5, "owner": KEY, "at": time.time()}
-        running.files |= {"batch_0": (DATA / "batch/results.jsonl").read_bytes(), "batch_0-errors": b""}
+    async with server_as_it_was(DATA, monkeypatch) as running:
         yield running
 
 
